@@ -1,0 +1,48 @@
+"""Every way in which a problem can end without a solution."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class Error(Exception):
+    """Base class of all errors that mce raises."""
+
+
+class InputError(Error, ValueError):
+    """The problem, a statement or a file is malformed."""
+
+
+class NotConvexError(Error):
+    """The statements describe a set of distributions that is not convex."""
+
+
+class InfeasibleError(Error):
+    """No distribution meets the statements.
+
+    `conflict` holds the positions of a minimal set of statements that clash.
+    """
+
+    def __init__(self, message: str, conflict: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.conflict = sorted(int(position) for position in conflict)
+
+
+class NotAttainedError(Error):
+    """Distributions approach the best value, but none reaches it."""
+
+
+class UnboundedError(Error):
+    """The entropy has no upper bound."""
+
+
+class SolverError(Error):
+    """No engine found an answer that passes the certificate."""
+
+
+def suggestion(word: object, known: Iterable[object]) -> str:
+    """A sentence, led by a space, that offers the known names nearest to a misspelt one."""
+    names = {str(name).casefold(): str(name) for name in known}
+    near = difflib.get_close_matches(str(word).casefold(), names, n=3)
+    return f" Did you mean {' or '.join(repr(names[name]) for name in near)}?" if near else ""
