@@ -1,0 +1,1 @@
+"""The constraint language: expressions, events, statistics and statements about them."""
