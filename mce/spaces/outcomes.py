@@ -1,0 +1,76 @@
+"""What product spaces and samples share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mce.errors import InputError
+from mce.language.evaluation import evaluate
+from mce.language.expressions import Event
+from mce.language.text import as_event
+
+Params = Mapping[str, Any] | None
+
+
+class Outcomes(ABC):
+    """A set of outcomes with named columns, on which expressions are evaluated."""
+
+    where: Event | None = None
+    is_continuous = False
+    size: int
+    shape: tuple[int, ...]
+
+    def _restrict(self, where: Event | str | None) -> None:
+        if where is not None:
+            self.where = as_event(where, self.names)
+            if self.where.width is not None:
+                raise InputError("where= takes one event, not a vector. Join its parts with &.")
+
+    @property
+    @abstractmethod
+    def names(self) -> tuple[str, ...]:
+        """The variables or columns, in order."""
+
+    @abstractmethod
+    def column(self, name: str) -> np.ndarray:
+        """Floats that broadcast to `shape`; for a column of labels, codes into `labels(name)`."""
+
+    @abstractmethod
+    def labels(self, name: str) -> tuple[Any, ...] | None:
+        """The labels of a column, or None if it holds numbers."""
+
+    @abstractmethod
+    def matrix(self, keys: Sequence[str]) -> Any:
+        """Numeric columns, stacked along a last axis."""
+
+    @abstractmethod
+    def levels(self, name: str) -> tuple[tuple[Any, ...], bool]:
+        """A column's distinct values, and whether the user declared their order."""
+
+    @abstractmethod
+    def codes(self, name: str) -> np.ndarray:
+        """Each outcome's position in `levels(name)`, shaped like `column(name)`."""
+
+    @abstractmethod
+    def describe(self, flat_index: int) -> str:
+        """One outcome in words."""
+
+    def mask(self, params: Params = None) -> np.ndarray | None:
+        """Which outcomes `where` keeps, flat in C order; None if there is no `where`."""
+        if self.where is None:
+            return None
+        for name in self.where.parameters.intersection(params or ()):
+            if params and np.ndim(params[name]):
+                raise InputError(
+                    f"where= uses the parameter {name!r}, so it takes one value at a time. "
+                    "Solve for each value in turn."
+                )
+        kept = evaluate(self.where, self, params)
+        mask = np.broadcast_to(kept, self.shape).ravel()
+        if not mask.any():
+            raise InputError(f"No outcome meets where={str(self.where)!r}. Loosen the condition.")
+        return mask

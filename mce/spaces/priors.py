@@ -1,0 +1,225 @@
+"""A prior or a claim, in any of its forms, as one number per outcome.
+
+Results are flat in C order over the outcomes that `where` keeps. With `batch=True` they have a
+last axis for the members of a sweep, of length 1 if the members do not differ.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from mce.errors import InputError
+from mce.language.evaluation import evaluate, evaluate_log
+from mce.language.expressions import Expression
+from mce.language.text import parse_expression
+from mce.spaces.labelled import in_outcome_order, is_labelled
+from mce.spaces.outcomes import Params
+from mce.spaces.product import Space
+from mce.spaces.sample import Sample
+
+
+def values_on(
+    space: Space | Sample, obj: Any, params: Params, what: str, *, batch: bool = False
+) -> np.ndarray:
+    """The finite values, of either sign, of the prior or claim that messages call `what`."""
+    support = _Support(space, params, what, batch)
+    if isinstance(obj, str | Expression):
+        values = support.evaluate(obj, evaluate)
+    elif is_distribution(obj):
+        with np.errstate(over="ignore"):
+            values = np.exp(support.log_masses(obj))
+    else:
+        values = support.read(obj)
+    support.refuse(np.isnan(values), "is missing or undefined")
+    support.refuse(np.isinf(values), "is infinite")
+    return values
+
+
+def log_weights(
+    space: Space | Sample, prior: Any, params: Params = None, *, batch: bool = False
+) -> np.ndarray | None:
+    """The unnormalised log prior, -inf at its zeros; None if there is no prior."""
+    if prior is None:
+        return None
+    support = _Support(space, params, "prior", batch)
+    if isinstance(prior, str | Expression):
+        logs = support.evaluate(prior, evaluate_log)
+    elif is_distribution(prior):
+        logs = support.log_masses(prior)
+    else:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(support.read(prior))
+    largest = logs.max(axis=0)
+    if not np.isfinite(largest).all():
+        support.refuse(
+            np.isnan(logs) & ~_missing(support, prior),
+            "is negative",
+            "Weights must be zero or positive.",
+        )
+        support.refuse(np.isnan(logs), "is missing or undefined")
+        support.refuse(logs == np.inf, "is infinite")
+        member = f" in member {largest.argmin()}" if largest.size > 1 else ""
+        kept = "" if space.where is None else " that where= keeps"
+        raise InputError(f"The prior is zero on every outcome{kept}{member}. Give one some weight.")
+    return logs
+
+
+def is_distribution(obj: object) -> bool:
+    """Whether this behaves like a SciPy distribution, frozen or of the newer classes."""
+    return hasattr(obj, "logpmf") or hasattr(obj, "logpdf")
+
+
+def _missing(support: _Support, prior: Any) -> np.ndarray:
+    if isinstance(prior, str | Expression):
+        return np.isnan(support.evaluate(prior, evaluate))
+    return np.isnan(support.log_masses(prior) if is_distribution(prior) else support.read(prior))
+
+
+class _Support:
+    """The outcomes that `where` keeps, and the ways to put a number on each."""
+
+    def __init__(self, space: Space | Sample, params: Params, what: str, batch: bool) -> None:
+        self.space, self.params, self.what, self.batch = space, params, what, batch
+        self.mask = space.mask(params)
+        # A sample's other rows may have missing values, so they are left out before evaluating.
+        self.scope = space.kept(params) if isinstance(space, Sample) else space
+
+    def _keep(self, values: np.ndarray) -> np.ndarray:
+        return values if self.mask is None else values[self.mask]
+
+    def _flatten(self, values: Any, members: tuple[int, ...] = ()) -> np.ndarray:
+        shape = self.scope.shape
+        flat = np.broadcast_to(values, shape + members).reshape((self.scope.size, *members))
+        return flat if self.scope is not self.space else self._keep(flat)
+
+    def refuse(self, faulty: np.ndarray, fault: str, remedy: str = "") -> None:
+        """Name the first outcome at which `faulty` holds, if there is one."""
+        if not faulty.any():
+            return
+        position, *member = np.unravel_index(faulty.argmax(), faulty.shape)
+        outcome = self.space.describe(self._keep(np.arange(self.space.size))[position])
+        within = f" in member {member[0]}" if member and faulty.shape[1] > 1 else ""
+        remedy = remedy or "Give it a finite value there, or leave that outcome out with where=."
+        raise InputError(f"The {self.what} {fault} at {outcome}{within}. {remedy}")
+
+    def evaluate(self, obj: str | Expression, evaluator: Callable[..., Any]) -> np.ndarray:
+        expression = parse_expression(obj, self.space.names)
+        if expression.width is not None:
+            raise InputError(f"The {self.what} must be one number per outcome, not a vector.")
+        within = None
+        if self.mask is not None and self.scope is self.space:
+            within = self.mask.reshape(self.space.shape + (1,) * self.batch)
+        scope = _WithMemberAxis(self.scope) if self.batch else self.scope
+        values = np.asarray(evaluator(expression, scope, self.params, within=within), dtype=float)
+        return self._flatten(values, (values.shape[-1:] or (1,)) if self.batch else ())
+
+    def _coordinates(self, names: Sequence[str]) -> list[np.ndarray]:
+        coordinates = []
+        for name in names:
+            column, labels = self.scope.column(name), self.scope.labels(name)
+            if labels is not None:
+                column = np.array(labels, dtype=object)[column]
+            coordinates.append(self._flatten(column))
+        return coordinates
+
+    def _one_each(self, values: Any, count: int) -> np.ndarray:
+        values = self._numbers(values)
+        if values.shape not in ((), (count,)):
+            raise InputError(
+                f"The {self.what} gave values of shape {values.shape} for {count} outcomes of "
+                f"{', '.join(self.space.names)}. It must give one number for each."
+            )
+        values = np.broadcast_to(values, count)
+        return values[:, None] if self.batch else values
+
+    def log_masses(self, distribution: Any) -> np.ndarray:
+        """A distribution's log pmf at the outcomes, or else its log density."""
+        coordinates = self._coordinates(self.space.names)
+        points = coordinates[0] if len(coordinates) == 1 else np.stack(coordinates, axis=-1)
+        try:
+            with np.errstate(all="ignore"):
+                logs = distribution.logpmf(points) if hasattr(distribution, "logpmf") else -np.inf
+                # SciPy's newer continuous classes have a pmf too, which is zero everywhere.
+                if hasattr(distribution, "logpdf") and np.all(logs == -np.inf):
+                    logs = distribution.logpdf(points)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The {self.what} is a distribution that cannot be evaluated at "
+                f"{', '.join(self.space.names)}: {error}"
+            ) from error
+        return self._one_each(np.squeeze(logs), len(points))
+
+    def _call(self, function: Callable[..., Any]) -> np.ndarray:
+        coordinates = self._coordinates(_arguments(function, self.space.names))
+        try:
+            with np.errstate(all="ignore"):
+                try:
+                    values = function(*coordinates)
+                except (TypeError, ValueError):  # written for one outcome at a time
+                    values = [function(*point) for point in zip(*map(_plain, coordinates))]
+        except (TypeError, ValueError, LookupError, ArithmeticError) as error:
+            raise InputError(
+                f"The {self.what} failed as a function of {', '.join(self.space.names)}: {error!r}"
+            ) from error
+        return self._one_each(values, len(coordinates[0]))
+
+    def _numbers(self, values: Any) -> np.ndarray:
+        with suppress(TypeError, ValueError, OverflowError):
+            array = np.asanyarray(values)
+            if array.dtype.kind in "biufO":
+                return np.ma.filled(array.astype(float, copy=False), np.nan)
+        raise InputError(
+            f"The {self.what} must be an array of numbers, a dict of them, an expression or a "
+            f"SciPy distribution; this {type(values).__name__} is none of those."
+        )
+
+    def read(self, obj: Any) -> np.ndarray:
+        """The values of a function, a labelled table or an array."""
+        if callable(obj):
+            return self._call(obj)
+        space = self.space
+        if is_labelled(obj):
+            obj = in_outcome_order(space, obj, self.what)
+        array = self._numbers(obj)
+        if not array.ndim:
+            array = np.broadcast_to(array, space.shape)
+        shapes = (space.shape, (space.size,))
+        if array.shape in shapes:
+            return self._keep(array.reshape((-1, 1) if self.batch else -1))
+        if self.batch and array.shape[1:] in shapes and len(array):
+            return self._keep(array.reshape(len(array), -1).T)
+        members = ", after one axis for the members of the sweep" * self.batch
+        raise InputError(
+            f"The {self.what} has shape {array.shape}, but it needs one value for each of the "
+            f"{space.size:,} outcomes: shape {space.shape}{members}."
+        )
+
+
+class _WithMemberAxis:
+    """A scope whose columns broadcast against parameters that hold a value per member."""
+
+    def __init__(self, scope: Space | Sample) -> None:
+        self.names, self.labels, self._scope = scope.names, scope.labels, scope
+
+    def column(self, name: str) -> np.ndarray:
+        return self._scope.column(name)[..., None]
+
+
+def _arguments(function: Callable[..., Any], names: Sequence[str]) -> Sequence[str]:
+    """The variables that a function takes: those it names, or else all of them in order."""
+    with suppress(TypeError, ValueError):
+        parameters = inspect.signature(function).parameters.values()
+        wanted = [p.name for p in parameters if p.default is p.empty]
+        if wanted and set(wanted) <= set(names):
+            return wanted
+    return names
+
+
+def _plain(coordinate: np.ndarray) -> list[Any]:
+    """Whole numbers as ints, which math.factorial and list indices insist on."""
+    return [int(v) if isinstance(v, float) and v.is_integer() else v for v in coordinate.tolist()]

@@ -1,0 +1,135 @@
+"""Every combination of the values of some variables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mce import limits
+from mce.errors import InputError
+from mce.language.evaluation import evaluate_variable, unknown_variable
+from mce.language.expressions import Event
+from mce.language.variables import Continuous, Discrete
+from mce.spaces.columns import code_dtype
+from mce.spaces.outcomes import Outcomes
+from mce.spaces.sample import Sample
+
+
+class Space(Outcomes):
+    """The product of discrete variables, or of up to two continuous ones.
+
+    `where` keeps only the outcomes at which an event holds. A continuous space has no
+    outcomes to count: its shape is () and its size 0.
+    """
+
+    def __init__(self, *variables: Discrete | Continuous, where: Event | str | None = None) -> None:
+        self.variables: tuple[Any, ...] = variables
+        self._axes = _axes(variables)
+        self.is_continuous = _is_continuous(variables)
+        self.shape = () if self.is_continuous else tuple(len(v.values) for v in self.variables)
+        self.size = 0 if self.is_continuous else math.prod(self.shape)
+        if self.size > limits.MAX_OUTCOMES or len(variables) > limits.MAX_VARIABLES:
+            raise InputError(
+                f"These {len(variables)} variables have about 2**{math.log2(self.size):.0f} "
+                f"combinations; a space holds at most {limits.MAX_OUTCOMES:,} outcomes and "
+                f"{limits.MAX_VARIABLES} variables. Use fewer variables or values, or list the "
+                "outcomes that matter as the rows of a Sample."
+            )
+        self._restrict(where)
+
+    def __repr__(self) -> str:
+        where = "" if self.where is None else f", where={str(self.where)!r}"
+        return f"Space({', '.join(self.names)}{where})"
+
+    def __getitem__(self, name: str) -> Any:
+        """The variable of this name."""
+        return self.variables[self.axis(name)]
+
+    def __iter__(self) -> Any:
+        return iter(self.variables)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._axes)
+
+    def axis(self, name: str) -> int:
+        """The position of a variable."""
+        if name not in self._axes:
+            raise unknown_variable(name, self.names)
+        return self._axes[name]
+
+    def _discrete(self, name: str) -> Discrete:
+        variable = self[name]
+        if self.is_continuous:
+            raise InputError(f"{name} is continuous, so it has no list of values.")
+        return variable
+
+    def _along_axis(self, name: str, values: np.ndarray) -> np.ndarray:
+        shape = [1] * len(self.shape)
+        shape[self._axes[name]] = -1
+        return values.reshape(shape)
+
+    def column(self, name: str) -> np.ndarray:
+        if self.labels(name) is not None:
+            return self.codes(name)
+        return self._along_axis(name, np.asarray(self._discrete(name).values, dtype=float))
+
+    def labels(self, name: str) -> tuple[Any, ...] | None:
+        if self.is_continuous or self[name].values.dtype.kind in "biuf":
+            return None
+        return self.levels(name)[0]
+
+    def matrix(self, keys: Sequence[str]) -> np.ndarray:
+        columns = [np.broadcast_to(evaluate_variable(key, self), self.shape) for key in keys]
+        return np.stack(columns, axis=-1)
+
+    def levels(self, name: str) -> tuple[tuple[Any, ...], bool]:
+        return tuple(self._discrete(name).values.tolist()), True
+
+    def codes(self, name: str) -> np.ndarray:
+        count = len(self._discrete(name).values)
+        return self._along_axis(name, np.arange(count, dtype=code_dtype(count)))
+
+    def describe(self, flat_index: int) -> str:
+        cell = np.unravel_index(flat_index, self.shape)
+        return ", ".join(f"{v.name}={v.values.item(i)!r}" for v, i in zip(self.variables, cell))
+
+
+def _axes(variables: Sequence[Any]) -> dict[str, int]:
+    axes: dict[str, int] = {}
+    for variable in variables:
+        if not isinstance(variable, Discrete | Continuous):
+            hint = " Unpack it: Space(*variables)." * isinstance(variable, list | tuple)
+            raise InputError(
+                "A space is made of Discrete or Continuous variables, or is a Sample of data; "
+                f"this is of type {type(variable).__name__}.{hint}"
+            )
+        if variable.name in axes:
+            raise InputError(f"Two variables are named {variable.name!r}. Give each its own name.")
+        axes[variable.name] = len(axes)
+    if not axes:
+        raise InputError("A space needs a variable, such as Discrete('x', range(1, 7)).")
+    return axes
+
+
+def _is_continuous(variables: Sequence[Any]) -> bool:
+    continuous = [v.name for v in variables if isinstance(v, Continuous)]
+    if 0 < len(continuous) < len(variables):
+        raise InputError(
+            "A space cannot mix discrete and continuous variables. Make "
+            f"{', '.join(continuous)} Discrete on a grid, or use a Sample of draws."
+        )
+    if len(continuous) > 2:
+        raise InputError(
+            f"A space has at most two continuous variables, and this has {len(continuous)}. "
+            "Make them Discrete on a grid, or use a Sample of draws."
+        )
+    return bool(continuous)
+
+
+def as_space(obj: Space | Sample | Discrete | Continuous) -> Space | Sample:
+    """A space or sample as it is; one variable as a space."""
+    return obj if isinstance(obj, Space | Sample) else Space(obj)

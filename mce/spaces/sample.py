@@ -1,0 +1,166 @@
+"""A space whose outcomes are the rows of some data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mce.errors import InputError, suggestion
+from mce.language.expressions import Columns, Event, Variable
+from mce.spaces.columns import Column
+from mce.spaces.outcomes import Outcomes, Params
+from mce.spaces.tables import RowSubset, as_table
+
+
+class Sample(Outcomes):
+    """One outcome per row of a data frame, a dict of columns, a 2-D array or a sparse matrix.
+
+    The columns of an array are named x0, x1, ... `where` keeps only the rows at which an event
+    holds. The data is not copied, so leave it unchanged while the sample is in use.
+    """
+
+    def __init__(self, data: Any, where: Event | str | None = None) -> None:
+        self.table = as_table(data)
+        self.size = self.table.size
+        self.shape = (self.size,)
+        if not self.size:
+            raise InputError("A sample needs at least one row, and this data has none.")
+        self._complete: set[str] = set()
+        self._factorised: dict[str, tuple[np.ndarray, tuple[Any, ...]]] = {}
+        self._kept: Sample | None = None
+        self._restrict(where)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_factorised": {}, "_kept": None}
+
+    def __repr__(self) -> str:
+        where = "" if self.where is None else f", where={str(self.where)!r}"
+        return f"Sample({self.size:,} rows, {len(self.names):,} columns{where})"
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, key: Any) -> Any:
+        """A column by name or as `[:, 3]`; a vector of them as `[["a", "b"]]` or `[:, :9]`."""
+        if isinstance(key, str):
+            return Variable(self._known(key))
+        if isinstance(key, tuple) and len(key) == 2 and _is_every_row(key[0]):
+            key = key[1]
+            if isinstance(key, slice):
+                return self._vector(self._slice(key))
+            if not np.ndim(key):
+                return Variable(self._name_or_position(key))
+            return self._vector([self._name_or_position(each) for each in key])
+        if isinstance(key, Iterable):
+            keys = list(key)
+            if all(isinstance(each, str) for each in keys):
+                return self._vector([self._known(each) for each in keys])
+        raise InputError(
+            "Index a sample by its columns: sample['a'], sample[['a', 'b']], sample[:, 3] or "
+            "sample[:, :10]. To choose rows, write Sample(data, where=...)."
+        )
+
+    def _slice(self, positions: slice) -> Sequence[str]:
+        try:
+            return self.names[positions]
+        except (TypeError, ValueError):
+            raise InputError("Slice columns by position, as in sample[:, :10].") from None
+
+    def _name_or_position(self, key: Any) -> str:
+        if isinstance(key, str):
+            return self._known(key)
+        count = len(self.names)
+        if type(key) is bool or not isinstance(key, int | np.integer) or not -count <= key < count:
+            raise InputError(f"The sample's columns are at 0 to {count - 1}; there is no {key!r}.")
+        return self.names[key]
+
+    def _vector(self, names: Sequence[str]) -> Columns:
+        if not names:
+            raise InputError("This selection of the sample's columns is empty.")
+        return Columns(tuple(names))
+
+    def _known(self, name: str) -> str:
+        if name not in self.table.positions:
+            listed = ", ".join(self.names[:12]) + ", ..." * (len(self.names) > 12)
+            known = suggestion(name, self.names) or f" It has {listed}."
+            raise InputError(f"The sample has no column {name!r}.{known}")
+        return str(name)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.table.names
+
+    def _checked(self, name: str) -> Column:
+        column = self.table.column(self._known(name))
+        if name not in self._complete:
+            row = column.first_missing()
+            if row is not None:
+                raise InputError(
+                    f"Column {name!r} has a missing value in {self.describe(row)}. "
+                    "Fill it in, or leave that row out of the data."
+                )
+            self._complete.add(name)
+        return column
+
+    def check_complete(self, names: Iterable[str]) -> None:
+        """Raise an InputError that names the first missing value in these columns, if any."""
+        for name in names:
+            self._checked(name)
+
+    def column(self, name: str) -> np.ndarray:
+        column = self._checked(name)
+        return column.values.astype(float, copy=False) if column.labels is None else column.values
+
+    def labels(self, name: str) -> tuple[Any, ...] | None:
+        return self.table.column(self._known(name)).labels
+
+    def matrix(self, keys: Sequence[str]) -> Any:
+        """The columns as floats, without a copy where the layout allows; sparse stays sparse.
+
+        A missing value is NaN here: whoever meets one calls `check_complete` to name it.
+        """
+        return self.table.matrix([self._known(key) for key in keys])
+
+    def _factorise(self, name: str) -> tuple[np.ndarray, tuple[Any, ...]]:
+        if name not in self._factorised:
+            self._factorised[name] = self._checked(name).factorised()
+        return self._factorised[name]
+
+    def levels(self, name: str) -> tuple[tuple[Any, ...], bool]:
+        return self._factorise(name)[1], False
+
+    def codes(self, name: str) -> np.ndarray:
+        return self._factorise(name)[0]
+
+    def describe(self, flat_index: int) -> str:
+        table, row = self.table, int(flat_index)
+        if isinstance(table, RowSubset):
+            table, row = table.whole, int(table.rows[row])
+        label = row if table.index is None else table.index[row : row + 1].tolist()[0]
+        return f"row {row}" if label == row else f"row {row} (index {label!r})"
+
+    def kept(self, params: Params = None) -> Sample:
+        """The sample of the rows that `where` keeps. It describes rows by their old numbers."""
+        mask = self.mask(params)
+        if mask is None:
+            return self
+        rows = np.flatnonzero(mask)
+        last = self._kept
+        if last is None or not np.array_equal(last.rows, rows):
+            last = self._kept = Sample(RowSubset(self.table, rows))
+        return last
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The position of each row in the user's data."""
+        return self.table.rows if isinstance(self.table, RowSubset) else np.arange(self.size)
+
+    def align(self, values: np.ndarray, name: str) -> Any:
+        """Per-row values as a pandas Series on the data's index, a Polars Series, or an array."""
+        return self.table.align(np.asarray(values), name)
+
+
+def _is_every_row(rows: Any) -> bool:
+    return rows is Ellipsis or (isinstance(rows, slice) and rows == slice(None))

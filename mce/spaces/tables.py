@@ -1,0 +1,238 @@
+"""The kinds of data behind a sample, each read one column at a time and only when asked."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mce.errors import InputError
+from mce.spaces import frames
+from mce.spaces.columns import Column, from_array, side_by_side
+
+
+class Table(ABC):
+    """Named columns of equal length."""
+
+    size: int
+    names: tuple[str, ...]
+    index: Any = None  # the pandas index, if the rows have one
+
+    def __init__(self) -> None:
+        self._columns: dict[str, Column] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickled view would be a second copy of the data.
+        return {**self.__dict__, "_columns": {}}
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = self._read(name)
+        return self._columns[name]
+
+    @abstractmethod
+    def _read(self, name: str) -> Column: ...
+
+    def matrix(self, names: Sequence[str]) -> Any:
+        """Numeric columns side by side, as floats."""
+        for name in names:
+            if (labels := self.column(name).labels) is not None:
+                raise InputError(
+                    f"Column {name!r} holds labels, such as {labels[0]!r}, and a vector of columns "
+                    "takes only numbers. State its Marginal, or compare it with a label."
+                )
+        return side_by_side([self.column(name).values for name in names])
+
+    def align(self, values: np.ndarray, name: str) -> Any:
+        """One value per row, in the data's own kind of container."""
+        if self.index is None:
+            return values
+        return sys.modules["pandas"].Series(values, index=self.index, name=name)
+
+
+class DictTable(Table):
+    def __init__(self, data: Mapping[Any, Any]) -> None:
+        super().__init__()
+        self.names = _names(list(data))
+        self._data = {str(name): _one_dimensional(str(name), data[name]) for name in data}
+        self.size = len(self._data[self.names[0]]) if self.names else 0
+        for name, values in self._data.items():
+            if len(values) != self.size:
+                raise InputError(
+                    f"Columns must be equally long, but {self.names[0]!r} has {self.size} values "
+                    f"and {name!r} has {len(values)}."
+                )
+            if frames.is_pandas(values, "Series"):
+                if self.index is not None and not self.index.equals(values.index):
+                    raise InputError(
+                        f"Column {name!r} has another index than the columns before it. "
+                        "Align them in a DataFrame first."
+                    )
+                self.index = values.index
+
+    def _read(self, name: str) -> Column:
+        return read_column(name, self._data[name])
+
+
+class ArrayTable(Table):
+    def __init__(self, array: Any) -> None:
+        super().__init__()
+        self._array = array
+        self.size = array.shape[0]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(f"x{position}" for position in range(self._array.shape[1]))
+
+    def _read(self, name: str) -> Column:
+        return from_array(name, self._array[:, self.positions[name]])
+
+    def _selection(self, names: Sequence[str]) -> slice | list[int]:
+        picks = [self.positions[name] for name in names]
+        step = picks[1] - picks[0] if len(picks) > 1 else 1
+        if step and picks == list(range(picks[0], picks[-1] + step, step)):
+            return slice(picks[0], picks[-1] + step if picks[-1] + step >= 0 else None, step)
+        return picks
+
+    def matrix(self, names: Sequence[str]) -> Any:
+        if self._array.dtype.kind not in "biuf" or isinstance(self._array, np.ma.MaskedArray):
+            return super().matrix(names)
+        return self._array[:, self._selection(names)].astype(float, copy=False)
+
+
+class SparseTable(ArrayTable):
+    def __init__(self, matrix: Any) -> None:
+        if matrix.ndim != 2 or matrix.dtype.kind == "c":
+            raise InputError("A sparse sample must be a two-dimensional matrix of real numbers.")
+        sparse = sys.modules["scipy.sparse"]
+        super().__init__((sparse.csc_array if matrix.format == "csc" else sparse.csr_array)(matrix))
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self._array.tocsc()
+
+    def column(self, name: str) -> Column:
+        # Keeping the dense columns would undo the matrix's sparsity.
+        return self._read(name)
+
+    def _read(self, name: str) -> Column:
+        position = self.positions[name]
+        return Column(self._by_column[:, position : position + 1].toarray().ravel())
+
+    def matrix(self, names: Sequence[str]) -> Any:
+        whole = tuple(names) == self.names
+        matrix = self._array if whole else self._array[:, self._selection(names)]
+        return matrix.astype(float, copy=False)
+
+
+class FrameTable(Table):
+    def __init__(self, data: Any) -> None:
+        super().__init__()
+        frame = frames.wrap_frame(data)
+        self._native = frame.to_native()
+        if frame.implementation.is_pandas():
+            # Shares the values, yet is safe from a later sort or drop "in place".
+            self._native = self._native.copy(deep=False)
+            self.index = self._native.index
+        self._keys = frame.columns
+        self.names = _names(self._keys)
+        self.size = len(frame)
+
+    def _read(self, name: str) -> Column:
+        return frames.from_series(name, self._native[self._keys[self.positions[name]]])
+
+    def align(self, values: np.ndarray, name: str) -> Any:
+        if frames.wrap_frame(self._native).implementation.is_polars():
+            return sys.modules["polars"].Series(name, values)
+        return super().align(values, name)
+
+
+class RowSubset(Table):
+    """Some rows of another table."""
+
+    def __init__(self, whole: Table, rows: np.ndarray) -> None:
+        super().__init__()
+        self.whole, self.rows = whole, rows
+        self.names, self.size = whole.names, len(rows)
+
+    def _read(self, name: str) -> Column:
+        return self.whole.column(name).take(self.rows)
+
+    def matrix(self, names: Sequence[str]) -> Any:
+        if isinstance(self.whole, ArrayTable):
+            return self.whole.matrix(names)[self.rows]
+        return super().matrix(names)
+
+
+def as_table(data: Any) -> Table:
+    """The table that reads this kind of data."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, Mapping):
+        return DictTable(data)
+    if isinstance(data, list | tuple):
+        try:
+            data = _as_array(data)
+        except ValueError:
+            raise InputError("The rows of a sample must be equally long.") from None
+    if isinstance(data, np.ndarray):
+        if data.dtype.names:
+            return DictTable({name: data[name] for name in data.dtype.names})
+        if data.ndim not in (1, 2):
+            raise InputError(
+                f"A sample's array has a row per outcome, so two axes; this has shape {data.shape}."
+            )
+        array = np.asarray(data) if isinstance(data, np.matrix) else data
+        return ArrayTable(array if array.ndim == 2 else array[:, None])
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
+        return SparseTable(data)
+    if frames.is_from_frame_library(data):
+        return FrameTable(data)
+    hint = " Read the file first, with pandas.read_csv for example." * isinstance(data, str)
+    raise InputError(
+        "A sample is a data frame, a dict of columns, a 2-D array or a SciPy sparse matrix, "
+        f"not a {type(data).__name__}.{hint}"
+    )
+
+
+def read_column(name: str, values: Any) -> Column:
+    """A column from a one-dimensional array or from any library's series."""
+    if isinstance(values, np.ndarray):
+        return from_array(name, values)
+    return frames.from_series(name, values)
+
+
+def _names(keys: Sequence[Any]) -> tuple[str, ...]:
+    names = tuple(map(str, keys))
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise InputError(f"Two columns are named {repeated!r}. Give each its own name.")
+    return names
+
+
+def _as_array(values: Any) -> np.ndarray:
+    array = np.asanyarray(values)
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        # NumPy would turn a NaN among labels into the label "nan".
+        return np.array(values, dtype=object)
+    return array
+
+
+def _one_dimensional(name: str, values: Any) -> Any:
+    try:
+        if not frames.is_from_frame_library(values):
+            values = _as_array(values)
+        if len(getattr(values, "shape", (0,))) == 1:
+            return values
+    except ValueError:
+        pass
+    raise InputError(f"Column {name!r} must be a flat sequence, with one value for each row.")
