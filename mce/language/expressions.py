@@ -410,7 +410,7 @@ def literal(value: Any) -> Expression:
     if isinstance(value, Expression):
         return value
     if isinstance(value, list | tuple) and any(isinstance(item, Expression) for item in value):
-        items = tuple(item if isinstance(item, Expression) else _number(item) for item in value)
+        items = tuple(item if isinstance(item, Expression) else as_numeric(item) for item in value)
         if any(item.width is not None for item in items):
             raise InputError("The components of a vector must be scalars, not vectors.")
         return Expression("vector", items)
@@ -427,7 +427,7 @@ def as_expression(value: Any) -> Expression:
         return as_expression(parse(value, None))
     if isinstance(value, list | tuple) and any(isinstance(item, str) for item in value):
         value = [as_expression(item) for item in value]
-    return _number(value)
+    return as_numeric(value)
 
 
 def common_width(first: int | None, second: int | None) -> int | None:
@@ -444,7 +444,8 @@ def too_deep() -> InputError:
     )
 
 
-def _number(value: Any) -> Expression:
+def as_numeric(value: Any) -> Expression:
+    """An operand of arithmetic. A string is a label here, and so refused."""
     expression = literal(value)
     _require_number(value, expression)
     return expression

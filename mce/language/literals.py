@@ -36,7 +36,7 @@ def to_scalar(value: Any) -> Any:
             raise InputError("A number is too large: the limit is about 1.8e308.") from None
     if isinstance(value, LABELS):
         return value
-    if hasattr(value, "terms"):
+    if hasattr(value, "read_target"):
         raise SpellingError(
             f"{brief(value)} is a statistic of the whole distribution, so it cannot stand inside "
             "an expression. Use a number or a Parameter there, or Var and Cov for deviations."

@@ -1,0 +1,235 @@
+"""Statements in linear form. This is symbolic: parameters stay, so a sweep lowers only once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mce.errors import InputError, NotConvexError
+from mce.language.amounts import Amount, as_amount, has_zero, is_open, over, plus, times
+from mce.language.cells import lower_margin
+from mce.language.constraints import Comparison, Constraint, Convex, Ratio
+from mce.language.expressions import Event, Expression, add, as_expression
+from mce.language.margins import Counts, Margin
+from mce.language.moments import Lookup, UnpinnedError
+from mce.language.parts import Caps, Cells, Custom, Levels, Part, Row, Statement, VarianceFloor
+from mce.language.pinning import Fact, Pins
+from mce.language.rows import (
+    Bounds,
+    Linear,
+    bounds_of,
+    quantile_rows,
+    rows,
+    standard_deviation_bounds,
+)
+from mce.language.slips import brief
+from mce.language.statistics import Functional, Statistic
+from mce.language.vectors import component
+
+__all__ = [
+    "Caps",
+    "Cells",
+    "Custom",
+    "Part",
+    "Row",
+    "Statement",
+    "VarianceFloor",
+    "as_fraction",
+    "lower",
+]
+
+# Statements that may pin others come before those that may need them.
+_RANKS = {"E": 0, "P": 0, "Quantile": 0, "Var": 1, "Std": 1, "Cov": 1}
+
+
+def lower(constraints: Sequence[Constraint], levels: Levels | None) -> list[Statement]:
+    """Each constraint as rows, cells or caps. `levels` is None on a continuous space."""
+    lowering = _Lowering(levels)
+    waiting = []
+    for position, constraint in enumerate(constraints):
+        if not lowering.attempt(position, constraint):
+            waiting.append((position, constraint))
+    if waiting:
+        lowering.finish(waiting)
+    return [lowering.statements[position] for position in range(len(constraints))]
+
+
+def as_fraction(statistic: Statistic) -> tuple[Expression, Event | None]:
+    """A feature and a condition c such that the statistic is E(feature)/P(c), or E(feature)."""
+    if isinstance(statistic, Margin):
+        raise InputError(f"{statistic} is a table. Ask about its cells, as in P(x == [1, 2]).")
+    terms = statistic.terms
+    if any(term.kind not in ("E", "P") for _, term in terms) or not _share_condition(terms):
+        raise NotConvexError(
+            f"{brief(statistic)} is not linear in the distribution, nor a ratio of linear terms. "
+            "Use E and P, or a linear combination of them with one and the same given=."
+        )
+    feature = add(*[times(weight, term.operands[0]) for weight, term in terms])
+    feature, condition = plus(feature, statistic.offset), terms[0][1].given
+    return (feature if condition is None else feature * condition), condition
+
+
+class _Lowering:
+    def __init__(self, levels: Levels | None) -> None:
+        self.levels = levels
+        self.statements: dict[int, Statement] = {}
+        self.equalities: list[tuple[Linear, Statement]] = []  # those that `pins` has yet to see
+        self.pins: Pins | None = None
+        self.first_counts: Statement | None = None
+        self.missing: dict[int, Functional] = {}
+
+    def finish(self, waiting: list[tuple[int, Any]]) -> None:
+        """Lower the statements that rely on others, in as many rounds as it takes."""
+        self.pins = Pins(self.levels)
+        for statement in self.statements.values():
+            self.pins.add_table(statement)
+        waiting.sort(key=lambda entry: _rank(entry[1].statistic))
+        while waiting:
+            remaining = [entry for entry in waiting if not self.attempt(*entry)]
+            if len(remaining) == len(waiting):
+                break
+            waiting = remaining
+        for position, constraint in sorted(waiting, key=lambda entry: entry[0]):
+            floors = _variance_floors(constraint)
+            if not floors:
+                missing = brief(self.missing[position])
+                raise NotConvexError(
+                    f"{brief(constraint)} does not describe a convex set while {missing} is free. "
+                    f"Pin it with a hard equality: add {missing} == ... to the statements, and "
+                    "sweep over that value if you do not know it."
+                )
+            self.statements[position] = Statement(position, constraint, floors)
+
+    def attempt(self, position: int, constraint: Constraint) -> bool:
+        """Lower one constraint, unless it has to wait for others."""
+        statement = Statement(position, constraint, ())
+        try:
+            if not isinstance(constraint, Comparison):
+                statement.parts = (self._whole_distribution(constraint),)
+            elif isinstance(constraint.statistic, Margin):
+                self._margin(statement, constraint, constraint.statistic)
+            else:
+                self._comparison(statement, constraint)
+        except UnpinnedError as error:
+            self.missing[position] = error.missing
+        except InputError as error:
+            raise type(error)(f"In {brief(constraint)!r}: {error}") from None
+        if statement.parts:
+            self.statements[position] = statement
+        return bool(statement.parts)
+
+    def _whole_distribution(self, constraint: Constraint) -> Part:
+        if self.levels is None:
+            raise InputError("Ratio and Convex are for finite spaces and samples only.")
+        if isinstance(constraint, Convex):
+            return Custom(constraint.function)
+        assert isinstance(constraint, Ratio)
+        return Caps(constraint.lo, constraint.hi)
+
+    def _margin(self, statement: Statement, constraint: Comparison, margin: Margin) -> None:
+        total = None
+        if isinstance(margin, Counts) and constraint.lower is not constraint.upper:
+            if self.pins is None:
+                return
+            if self.first_counts is not None and isinstance(self.first_counts.parts[0], Cells):
+                total, statement.needs = (
+                    self.first_counts.parts[0].total,
+                    (self.first_counts.position,),
+                )
+        part = lower_margin(constraint, margin, self.levels, total)
+        statement.parts = (part,)
+        if isinstance(part, Row):
+            self._note(
+                Linear(part.feature, None, Bounds(part.lower, part.upper, part.sd)), statement
+            )
+        elif part.total is not None and self.first_counts is None:
+            self.first_counts = statement
+
+    def _comparison(self, statement: Statement, constraint: Comparison) -> None:
+        terms, bounds = constraint.statistic.terms, bounds_of(constraint)
+        weight, term = terms[0]
+        if len(terms) == 1 and term.kind in ("E", "P"):
+            linear = Linear(times(weight, term.operands[0]), term.given, bounds)
+        elif any(term.kind == "Quantile" for _, term in terms):
+            statement.parts = quantile_rows(terms, bounds, continuous=self.levels is None)
+            return
+        elif _rank(constraint.statistic) == 0 and _share_condition(terms):
+            linear = Linear(add(*[times(w, t.operands[0]) for w, t in terms]), term.given, bounds)
+        elif self.pins is None:
+            return
+        else:
+            lookup = self._lookup(self.pins)
+            linear = _with_pins(constraint, bounds, lookup)
+            statement.needs = tuple(sorted(lookup.needs))
+        statement.parts = rows(linear)
+        self._note(linear, statement)
+
+    def _note(self, linear: Linear, statement: Statement) -> None:
+        if linear.bounds.lower is linear.bounds.upper and linear.bounds.sd is None:
+            self.equalities.append((linear, statement))
+
+    def _lookup(self, pins: Pins) -> Lookup:
+        for (feature, condition, bounds), statement in self.equalities:
+            needs = frozenset((statement.position, *statement.needs))
+            pins.add_fact(Fact(feature, condition, bounds.lower, needs))
+        self.equalities.clear()
+        return Lookup(pins)
+
+
+def _rank(statistic: Statistic) -> int:
+    if isinstance(statistic, Margin):
+        return 0
+    return max(_RANKS.get(term.kind, 2) for _, term in statistic.terms)
+
+
+def _share_condition(terms: Sequence[tuple[Amount, Functional]]) -> bool:
+    return len({None if term.given is None else term.given.key for _, term in terms}) == 1
+
+
+def _with_pins(constraint: Comparison, bounds: Bounds, lookup: Lookup) -> Linear:
+    terms: Any = constraint.statistic.terms
+    if any(term.kind == "Std" for _, term in terms):
+        terms, bounds = standard_deviation_bounds(constraint, bounds)
+    shared = _share_condition(terms)
+    features = []
+    for weight, term in terms:
+        feature, scale = lookup.product_of_deviations(term)
+        feature = times(weight, feature)
+        if len(terms) == 1:
+            return Linear(
+                feature, term.given, bounds.map(lambda b, by=scale: times(by, b), sd=True)
+            )
+        if not shared and term.given is not None:
+            # Under different conditions, each mean is linear once its condition's mass is known.
+            mass = lookup.mean(term.given, None)
+            if has_zero(mass):
+                raise InputError(f"The condition {brief(term.given)} is stated to be impossible.")
+            feature, scale = feature * term.given, times(scale, mass)
+        features.append(over(feature, scale))
+    return Linear(add(*features), terms[0][1].given if shared else None, bounds)
+
+
+def _variance_floors(constraint: Comparison) -> tuple[VarianceFloor, ...]:
+    """The floors, if the statement only bounds a variance from below: that set is convex."""
+    terms, bounds = constraint.statistic.terms, bounds_of(constraint)
+    term = terms[0][1]
+    if len(terms) > 1 or term.kind not in ("Var", "Std") or term.given is not None:
+        return ()
+    if term.kind == "Std":
+        terms, bounds = standard_deviation_bounds(constraint, bounds)
+    weight = terms[0][0]
+    if isinstance(weight, Expression):
+        return ()
+    if np.all(weight > 0) and is_open(bounds.upper):
+        floor = bounds.lower
+    elif np.all(weight < 0) and is_open(bounds.lower):
+        floor = bounds.upper
+    else:
+        return ()
+    floors = as_expression(0.0 if is_open(floor) else over(floor, weight))
+    return tuple(
+        VarianceFloor(component(term.operands[0], i), as_amount(component(floors, i)))
+        for i in range(constraint.statistic.width or 1)
+    )

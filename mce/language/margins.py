@@ -1,0 +1,186 @@
+"""Tables of probabilities or counts, and their targets matched by label."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mce import limits
+from mce.errors import InputError
+from mce.language.amounts import as_amount
+from mce.language.expressions import Columns, Expression, Variable
+from mce.language.labels import as_list, unknown_label
+from mce.language.literals import is_labelled
+from mce.language.printing import value_text
+from mce.language.slips import SpellingError, brief
+from mce.language.statistics import Statistic
+
+
+class Margin(Statistic):
+    """A table over the variables in `names`, with one axis for each."""
+
+    __slots__ = ("names",)
+    offset = 0.0
+    width = None
+
+    def __init__(self, *variables: Any) -> None:
+        kind = type(self).__name__
+        names: list[str] = []
+        for variable in variables:
+            if isinstance(variable, Columns):
+                names.extend(variable.keys)
+            elif isinstance(variable, Variable | str):
+                names.append(variable if isinstance(variable, str) else variable.name)
+            else:
+                raise SpellingError(
+                    f"{kind} takes variables or their names, as in {kind}(x, y), not "
+                    f"{brief(variable)}. For an expression, state the P of each value."
+                )
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"{kind} needs one or more variables, each listed once.")
+        self.names = tuple(names)
+
+    @property
+    def terms(self) -> NoReturn:
+        raise SpellingError(
+            f"{self} is a table: compare it with numbers only. To combine or compare its cells, "
+            "write them as probabilities, as in P(x == [1, 2]) == P(y == [1, 2])."
+        )
+
+    def read_target(self, value: Any) -> Any:
+        """A copy of the target: an amount for all cells, an array, or a dict by tuple of labels."""
+        if is_labelled(value):
+            return self._by_label(value)
+        if not isinstance(value, list | tuple | range) and not getattr(value, "ndim", 0):
+            return as_amount(value)
+        try:
+            array = np.array(value)
+        except ValueError:
+            raise InputError(f"The rows given for {self} differ in length.") from None
+        if array.dtype.kind in "iuf":
+            return array.astype(float, copy=False)
+        return as_table([self._entry(entry) for entry in array.flat]).reshape(array.shape)
+
+    def _entry(self, value: Any) -> Any:
+        entry = as_amount(value)
+        if isinstance(entry, np.ndarray) or getattr(entry, "width", None):
+            raise InputError(
+                f"Each cell of {self} takes one number, not {brief(value_text(entry))}. "
+                "Name a cell by all its labels, as in {('a', 'b'): 0.25}."
+            )
+        return entry
+
+    def _by_label(self, labelled: Any) -> dict[Any, Any]:
+        axes = list(getattr(getattr(labelled, "index", None), "names", ()))
+        if hasattr(labelled, "columns"):
+            axes += labelled.columns.names
+            pairs = [
+                (_as_tuple(row) + _as_tuple(column), entry)
+                for column, series in labelled.items()
+                for row, entry in series.items()
+            ]
+        else:
+            pairs = _flattened(labelled, len(self.names))
+        order = self._axis_order(axes)
+        cells = {}
+        for labels, entry in pairs:
+            if len(labels) != len(self.names):
+                raise InputError(
+                    f"A cell of {self} is named by {len(self.names)} label(s), one for each "
+                    f"variable, but {brief(labels)} has {len(labels)}."
+                )
+            key = tuple([labels[axis] for axis in order]) if len(order) > 1 else labels[0]
+            if key in cells:
+                raise InputError(f"The cell {brief(repr(key))} of {self} is given twice.")
+            cells[key] = self._entry(entry)
+        return cells
+
+    def _axis_order(self, axes: list[Any]) -> list[int]:
+        """Where each variable's label stands in a key: named axes first, the rest in order."""
+        if len(axes) != len(self.names) or len(set(axes) - {None}) + axes.count(None) < len(axes):
+            return list(range(len(self.names)))
+        unnamed = (position for position, axis in enumerate(axes) if axis not in self.names)
+        return [axes.index(name) if name in axes else next(unnamed) for name in self.names]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(str(Variable(name)) for name in self.names)})"
+
+
+class Marginal(Margin):
+    """The table of probabilities of one or more variables."""
+
+    __slots__ = ()
+
+
+class Counts(Margin):
+    """The table of probabilities times a total, which is the sum of the stated counts."""
+
+    __slots__ = ()
+
+
+def arrange(
+    target: Any, margin: Margin, levels: Sequence[Sequence[Any]], unordered: Sequence[str]
+) -> np.ndarray:
+    """A target as an array with an axis per variable. It holds objects if it has parameters."""
+    shape = tuple(map(len, levels))
+    if math.prod(shape) > limits.MAX_MARGIN_CELLS:
+        raise InputError(
+            f"It has {math.prod(shape):,} cells, and the limit is {limits.MAX_MARGIN_CELLS:,}. "
+            "State margins of fewer variables."
+        )
+    if isinstance(target, dict):
+        return _matched(target, margin.names, [as_list(axis) for axis in levels]).reshape(shape)
+    if not isinstance(target, np.ndarray):
+        return np.broadcast_to(as_table([target]), shape)
+    if unordered:
+        example = as_list(levels[margin.names.index(unordered[0])][:2])
+        raise InputError(
+            f"The column {unordered[0]} declares no order of its values, so a plain list is "
+            f"ambiguous. Give a dict by label: {{{', '.join(f'{k!r}: ...' for k in example)}}}."
+        )
+    if target.shape not in (shape, (math.prod(shape),)):
+        raise InputError(
+            f"The table has shape {shape}, one axis for each variable in the order listed, "
+            f"but the values have shape {target.shape}."
+        )
+    return target.reshape(shape)
+
+
+def _matched(cells: dict[Any, Any], names: tuple[str, ...], levels: list[list[Any]]) -> np.ndarray:
+    joint = len(names) > 1
+    for axis, (name, known) in enumerate(zip(names, map(set, levels))):
+        for key in cells:
+            if (label := key[axis] if joint else key) not in known:
+                raise unknown_label(label, name, levels[axis])
+    keys = itertools.product(*levels) if joint else iter(levels[0])
+    if absent := math.prod(map(len, levels)) - len(cells):
+        missing = itertools.islice((key for key in keys if key not in cells), 5)
+        raise InputError(
+            f"No value is given for {brief(', '.join(map(value_text, missing)))}"
+            f"{f' and {absent - 5:,} more' if absent > 5 else ''}. Give every cell a value, "
+            "0 if it is empty, or state single cells with P."
+        )
+    return as_table([cells[key] for key in keys])
+
+
+def as_table(entries: list[Any]) -> np.ndarray:
+    symbolic = any(isinstance(entry, Expression) for entry in entries)
+    return np.fromiter(entries, dtype=object if symbolic else float, count=len(entries))
+
+
+def _as_tuple(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _flattened(labelled: Any, depth: int) -> list[tuple[tuple[Any, ...], Any]]:
+    pairs = []
+    for key, entry in labelled.items():
+        if depth > 1 and is_labelled(entry):
+            pairs += [(_as_tuple(key) + rest, e) for rest, e in _flattened(entry, depth - 1)]
+        else:
+            pairs.append((_as_tuple(key), entry))
+    return pairs

@@ -1,0 +1,82 @@
+"""What statements come down to, in the forms that a program is built from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mce.language.amounts import Amount
+from mce.language.constraints import Constraint
+from mce.language.expressions import Event, Expression
+
+# A variable's values, and whether their order was declared.
+Levels: TypeAlias = Callable[[str], tuple[Any, bool]]
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """lower <= E(feature) <= upper. `lower is upper` in an equality, which is soft if it has `sd`.
+
+    A scalar bound holds for each component of a vector. With a `condition` c, the feature is
+    (f - b)*c, and `magnitude` is (|f| + |b|)*c, the size of what was subtracted.
+    """
+
+    feature: Expression
+    lower: Amount
+    upper: Amount
+    sd: Amount | None = None
+    condition: Event | None = None
+    magnitude: Expression | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Cells:
+    """Bounds on the table of probabilities of `names`, each an array with an axis per variable.
+
+    `lower is upper` in an equality. `total` is what Counts were divided by, `sd` included.
+    """
+
+    names: tuple[str, ...]
+    lower: np.ndarray
+    upper: np.ndarray
+    sd: np.ndarray | None = None
+    total: float | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Caps:
+    """lo <= p/q <= hi on every outcome."""
+
+    lo: Amount
+    hi: Amount
+
+
+@dataclass(eq=False, slots=True)
+class Custom:
+    """A function from the CVXPY variable of masses to constraints."""
+
+    function: Callable[[Any], Any]
+
+
+@dataclass(eq=False, slots=True)
+class VarianceFloor:
+    """Var(feature) >= floor, for a scalar feature whose mean is free."""
+
+    feature: Expression
+    floor: Amount
+
+
+Part: TypeAlias = Row | Cells | Caps | Custom | VarianceFloor
+
+
+@dataclass(eq=False, slots=True)
+class Statement:
+    """A constraint in linear form. It relies on the statements at the positions in `needs`."""
+
+    position: int
+    constraint: Constraint
+    parts: tuple[Part, ...]
+    needs: tuple[int, ...] = ()
