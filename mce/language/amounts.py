@@ -31,7 +31,8 @@ def varies(expression: Expression) -> InputError:
     shown = brief(expression)
     return SpellingError(
         f"{shown} varies from outcome to outcome, so it cannot be a target or a coefficient. "
-        f"Write E({shown}) for its mean, or use a Parameter."
+        f"Write E({shown}) for its mean, or use a Parameter; "
+        "for deviations from a mean, use Var or Cov."
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -40,8 +39,8 @@ class Constraint:
 
     def changed(self, **attributes: Any) -> Self:
         """A copy with other values for some attributes."""
-        duplicate = copy.copy(self)
-        vars(duplicate).update(attributes)
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self), **attributes)
         return duplicate
 
     def written(self) -> str:
@@ -81,6 +80,11 @@ class Comparison(Constraint):
         self.relation = relation  # "==", "<=", ">=" or "between"
         self.lower = lower
         self.upper = upper
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.relation == "==":  # pickle does not keep the identity of floats
+            self.upper = self.lower
 
     def soft(self, sd: Any) -> Self:
         """Replace an equality with the penalty ((value - target)/sd)**2 / 2."""

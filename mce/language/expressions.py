@@ -275,14 +275,7 @@ class Sum(Expression):
     def __getattr__(self, attribute: str) -> Any:
         if attribute not in ("args", "names", "parameters"):
             raise AttributeError(f"An expression has no attribute {attribute!r}.")
-        terms, pending = [], list(self._parts)
-        while pending:
-            part = pending.pop()
-            if isinstance(part, Sum):
-                pending.extend(part._parts)
-            else:
-                terms.append(part)
-        self._parts = tuple(reversed(terms))
+        self._parts = gathered(self._parts, Sum)
         Expression.__init__(self, "add", self._parts)
         return getattr(self, attribute)
 
@@ -310,7 +303,12 @@ class Constant(_Leaf):
 
     def __init__(self, value: Any) -> None:
         width = None
-        if isinstance(value, list | tuple | range) or getattr(value, "ndim", 0):
+        if isinstance(value, list | tuple | range) or getattr(value, "shape", None):
+            if is_labelled(value):
+                raise slips.SpellingError(
+                    "A pandas object cannot stand here. For a column of data, put it in a Sample "
+                    'and write sample["name"].'
+                )
             value = to_array(value, "A vector", limits.MAX_VECTOR_WIDTH)
             value = value if value.dtype.kind in "OU" else value.astype(float)
             width = len(value)
@@ -391,6 +389,18 @@ def add(*terms: Expression) -> Expression:
     """The flat sum of the terms, without zeros."""
     kept = tuple(t for t in terms if t.op != "constant" or t.width or t.detail != 0)
     return Sum("add", kept) if len(kept) > 1 else (kept or terms)[0]
+
+
+def gathered(parts: tuple[Any, ...], nested: type[Any]) -> tuple[Any, ...]:
+    """The parts in order, with each one of the `nested` type replaced by its own parts."""
+    terms, pending = [], list(parts)
+    while pending:
+        part = pending.pop()
+        if isinstance(part, nested):
+            pending.extend(part._parts)
+        else:
+            terms.append(part)
+    return tuple(reversed(terms))
 
 
 def join(op: str, events: Iterable[Any]) -> Event:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError, NotConvexError
-from mce.language.amounts import Amount, as_amount, has_zero, is_open, over, plus, times
+from mce.language.amounts import as_amount, has_zero, is_open, over, plus, times
 from mce.language.cells import lower_margin
 from mce.language.constraints import Comparison, Constraint, Convex, Ratio
 from mce.language.expressions import Event, Expression, add, as_expression
@@ -19,10 +19,12 @@ from mce.language.pinning import Fact, Pins
 from mce.language.rows import (
     Bounds,
     Linear,
+    Terms,
     bounds_of,
     quantile_rows,
     rows,
     standard_deviation_bounds,
+    widened,
 )
 from mce.language.slips import brief
 from mce.language.statistics import Functional, Statistic
@@ -153,7 +155,7 @@ class _Lowering:
         if len(terms) == 1 and term.kind in ("E", "P"):
             linear = Linear(times(weight, term.operands[0]), term.given, bounds)
         elif any(term.kind == "Quantile" for _, term in terms):
-            statement.parts = quantile_rows(terms, bounds, continuous=self.levels is None)
+            statement.parts = quantile_rows(constraint.statistic, bounds, self.levels is None)
             return
         elif _rank(constraint.statistic) == 0 and _share_condition(terms):
             linear = Linear(add(*[times(w, t.operands[0]) for w, t in terms]), term.given, bounds)
@@ -163,6 +165,8 @@ class _Lowering:
             lookup = self._lookup(self.pins)
             linear = _with_pins(constraint, bounds, lookup)
             statement.needs = tuple(sorted(lookup.needs))
+        if width := constraint.statistic.width:
+            linear = linear._replace(feature=widened(linear.feature, width))
         statement.parts = rows(linear)
         self._note(linear, statement)
 
@@ -184,12 +188,12 @@ def _rank(statistic: Statistic) -> int:
     return max(_RANKS.get(term.kind, 2) for _, term in statistic.terms)
 
 
-def _share_condition(terms: Sequence[tuple[Amount, Functional]]) -> bool:
+def _share_condition(terms: Terms) -> bool:
     return len({None if term.given is None else term.given.key for _, term in terms}) == 1
 
 
 def _with_pins(constraint: Comparison, bounds: Bounds, lookup: Lookup) -> Linear:
-    terms: Any = constraint.statistic.terms
+    terms: Terms = constraint.statistic.terms
     if any(term.kind == "Std" for _, term in terms):
         terms, bounds = standard_deviation_bounds(constraint, bounds)
     shared = _share_condition(terms)
@@ -213,8 +217,8 @@ def _with_pins(constraint: Comparison, bounds: Bounds, lookup: Lookup) -> Linear
 
 def _variance_floors(constraint: Comparison) -> tuple[VarianceFloor, ...]:
     """The floors, if the statement only bounds a variance from below: that set is convex."""
-    terms, bounds = constraint.statistic.terms, bounds_of(constraint)
-    term = terms[0][1]
+    terms: Terms = constraint.statistic.terms
+    term, bounds = terms[0][1], bounds_of(constraint)
     if len(terms) > 1 or term.kind not in ("Var", "Std") or term.given is not None:
         return ()
     if term.kind == "Std":

@@ -41,7 +41,7 @@ def to_scalar(value: Any) -> Any:
             f"{brief(value)} is a statistic of the whole distribution, so it cannot stand inside "
             "an expression. Use a number or a Parameter there, or Var and Cov for deviations."
         )
-    raise SpellingError(f"Expected a number, a label or an expression, not {brief(repr(value))}.")
+    raise SpellingError(f"Expected a number or a label here, not {brief(repr(value))}.")
 
 
 def to_array(values: Iterable[Any], owner: str, limit: int | None = None) -> np.ndarray:

@@ -61,7 +61,8 @@ def _sum(node: Expression, number: Evaluator) -> tuple[Any, Any]:
     trusted = np.isfinite(total) & (np.abs(total) > _SMALLEST_TRUSTED)
     if trusted.all() and not any(part.op in _STEEP for part in walk(node)):
         return size, sign
-    positive = negative = -np.inf
+    positive: Any = -np.inf
+    negative: Any = -np.inf
     for term in node.args:
         term_size, term_sign = signed_log(term, number)
         positive = np.logaddexp(positive, np.where(term_sign < 0, -np.inf, term_size))

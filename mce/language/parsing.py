@@ -38,8 +38,8 @@ _STATISTICS = ("E", "P", "Var", "Std", "Cov", "Corr", "Skew", "Kurt", "Quantile"
 _CALLS: dict[str, Callable[..., Any]] = {
     **FUNCTIONS,
     **{name: getattr(statistics, name) for name in _STATISTICS},
-    "Marginal": Marginal,
-    "Counts": Counts,
+    "Marginal": lambda *variables: Marginal(*map(_as_variable, variables)),
+    "Counts": lambda *variables: Counts(*map(_as_variable, variables)),
     "Ratio": Ratio,
     "column": Variable,
     "columns": lambda *keys: Columns(Variable(key).name for key in keys),
@@ -247,6 +247,11 @@ def _chain(node: ast.expr, kinds: tuple[type, ...]) -> list[tuple[type | None, a
         links.append((type(node.op), node.right))
         node = node.left
     return [(None, node), *reversed(links)]
+
+
+def _as_variable(value: Any) -> Any:
+    """A table's axis is never a parameter, so an unknown name is a misspelt variable."""
+    return value.name if isinstance(value, Parameter) else value
 
 
 def _operand(value: Any) -> Any:

@@ -31,6 +31,15 @@ class Row:
     condition: Event | None = None
     magnitude: Expression | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle does not keep the identity of floats, which marks an equality.
+        bounds = (self.lower,) if self.lower is self.upper else (self.lower, self.upper)
+        return _restore_row, (self.feature, bounds, self.sd, self.condition, self.magnitude)
+
+
+def _restore_row(feature: Expression, bounds: tuple[Amount, ...], *rest: Any) -> Row:
+    return Row(feature, bounds[0], bounds[-1], *rest)
+
 
 @dataclass(eq=False, slots=True)
 class Cells:

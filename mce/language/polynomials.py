@@ -19,6 +19,7 @@ ONE: Monomial = frozenset()
 
 _MOST_TERMS = 400
 _HIGHEST_POWER = 8
+_MOST_BITS = 4000
 # Coefficients that cancel to within the rounding of typed numbers, as 3*0.1 - 0.3 does, are 0.
 _ROUNDING = Fraction(1, 10**15)
 _COMPLEMENTS = {"ne": "eq", "gt": "le", "ge": "lt"}
@@ -69,6 +70,8 @@ class Expander:
             for left, weight in product.items():
                 for right, value in factor.items():
                     accumulate(total, {self._times(left, right): value}, weight)
+            if any(_is_unwieldy(value) for value in total.values()):
+                return None
             product = total
         return product
 
@@ -84,6 +87,12 @@ def exact(amount: Any) -> Any:
     if isinstance(amount, Expression) and amount.parameters:
         return amount
     return Fraction(evaluate_constant(amount))
+
+
+def _is_unwieldy(coefficient: Any) -> bool:
+    if isinstance(coefficient, Expression):
+        return coefficient.size > _MOST_TERMS
+    return max(part.bit_length() for part in coefficient.as_integer_ratio()) > _MOST_BITS
 
 
 def is_zero(coefficient: Any) -> bool:

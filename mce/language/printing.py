@@ -111,7 +111,7 @@ class _Text:
         if op == "vector":
             return f"[{', '.join([self.write(arg) for arg in args])}]"
         if op == "add":
-            return signed_sum([self.write(arg, _PRODUCT) for arg in args])
+            return signed_sum([self.term(arg) for arg in args])
         if op == "neg":
             inner = self.write(args[0], _PRODUCT)
             return f"-{self.bracket(inner)}" if inner.startswith("-") else f"-{inner}"
@@ -125,6 +125,11 @@ class _Text:
         if op in _COMPARISONS:
             return self.signs[_COMPARISONS.index(op)].join([self.write(a, _SUM) for a in args])
         return self.operation(node)
+
+    def term(self, node: Expression) -> str:
+        if node.op == "constant" and node.width and (node.detail <= 0).all():
+            return f"-{self.value(-node.detail)}"
+        return self.write(node, _PRODUCT)
 
     def operation(self, node: Expression) -> str:
         op, args = node.op, node.args

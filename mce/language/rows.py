@@ -14,7 +14,7 @@ from mce.language.constraints import Comparison
 from mce.language.expressions import Event, Expression
 from mce.language.parts import Row
 from mce.language.slips import brief
-from mce.language.statistics import Functional
+from mce.language.statistics import Functional, Statistic
 
 Terms = Sequence[tuple[Amount, Functional]]
 
@@ -82,6 +82,11 @@ def _refuse_list_meant_as_isin(constraint: Comparison) -> None:
         )
 
 
+def widened(feature: Expression, width: int | None) -> Expression:
+    """A scalar feature repeated, where only the targets make the statement a vector."""
+    return feature if width is None or feature.width is not None else np.ones(width) * feature
+
+
 def rows(linear: Linear) -> tuple[Row, ...]:
     """One row; or under a condition, one for each end of the range."""
     feature, condition, (lower, upper, sd) = linear
@@ -114,8 +119,9 @@ def _split_open(target: Any, bound: Any) -> tuple[Any, Any]:
     return np.where(infinite, 0.0, target), plus(bound, np.where(infinite, target, 0.0))
 
 
-def quantile_rows(terms: Terms, bounds: Bounds, continuous: bool) -> tuple[Row, ...]:
+def quantile_rows(statistic: Statistic, bounds: Bounds, continuous: bool) -> tuple[Row, ...]:
     """A quantile is at most v exactly when P(f <= v) reaches its level."""
+    terms = statistic.terms
     weight, term = terms[0]
     feature, level = term.operands[0], term.level
     if len(terms) > 1 or level is None or not isinstance(weight, float) or weight == 0:
@@ -135,11 +141,12 @@ def quantile_rows(terms: Terms, bounds: Bounds, continuous: bool) -> tuple[Row, 
     lower, upper, _ = bounds.map(lambda bound: over(bound, abs(weight)))
     if weight < 0:
         lower, upper = (-lower,) * 2 if lower is upper else (-upper, -lower)
+    below_lower, below_upper = (widened(feature <= end, statistic.width) for end in (lower, upper))
     if lower is upper:
-        return (Row(feature <= lower, level, level),)
+        return (Row(below_lower, level, level),)
     ends = [
-        (lower, Row(feature <= lower, -math.inf, level)),
-        (upper, Row(feature <= upper, level, math.inf)),
+        (lower, Row(below_lower, -math.inf, level)),
+        (upper, Row(below_upper, level, math.inf)),
     ]
     return tuple(row for end, row in ends if not is_open(end)) or (ends[0][1],)
 
@@ -154,7 +161,7 @@ def standard_deviation_bounds(constraint: Comparison, bounds: Bounds) -> tuple[T
     def signed_square(value: Any) -> Amount:
         return times(value, abs(value))
 
-    against_zero = all(is_open(bound) or equals(bound, 0.0) for bound in bounds[:2])  # type: ignore[arg-type]
+    against_zero = all(is_open(bound) or equals(bound, 0.0) for bound in bounds[:2])
     if len(terms) == 1 or (
         len(terms) == 2 and against_zero and terms[0][1].kind == terms[1][1].kind
     ):

@@ -22,7 +22,7 @@ from mce.language.amounts import (
     width_of,
 )
 from mce.language.constraints import Comparison, Constraint
-from mce.language.expressions import Event, Expression, as_expression, common_width
+from mce.language.expressions import Event, Expression, as_expression, common_width, gathered
 from mce.language.literals import is_labelled
 from mce.language.printing import factor_text, signed_sum, value_text
 from mce.language.vectors import in_component_order
@@ -206,19 +206,25 @@ class Functional(Statistic):
 
 
 class Combination(Statistic):
-    """A linear combination of functionals."""
+    """A linear combination of functionals.
 
-    __slots__ = ("_terms", "offset", "width")
+    Its parts are terms, or other combinations whose terms are gathered on first use.
+    """
+
+    __slots__ = ("_flat", "_parts", "offset", "width")
     is_single = False
 
-    def __init__(
-        self, terms: tuple[tuple[Amount, Functional], ...], offset: Amount, width: int | None
-    ) -> None:
-        self._terms, self.offset, self.width = terms, offset, width
+    def __init__(self, parts: tuple[Any, ...], offset: Amount, width: int | None) -> None:
+        self._parts, self._flat, self.offset, self.width = parts, False, offset, width
 
     @property
     def terms(self) -> tuple[tuple[Amount, Functional], ...]:
-        return self._terms
+        if not self._flat:
+            self._parts, self._flat = gathered(self._parts, Combination), True
+        return self._parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Combination, (self.terms, self.offset, self.width)
 
     def __repr__(self) -> str:
         parts = [_term_text(weight, term) for weight, term in self.terms]
@@ -237,12 +243,12 @@ def linear_sum(parts: Iterable[Any]) -> Statistic:
     """The sum of statistics and amounts, of which at least one is a statistic."""
     parts = tuple(parts)
     first = next(part for part in parts if isinstance(part, Statistic))
-    terms: list[tuple[Amount, Functional]] = []
+    terms: list[Any] = []
     offset: Amount = 0.0
     width = None
     for part in parts:
         if isinstance(part, Statistic):
-            terms += part.terms
+            terms += (part,) if isinstance(part, Combination) else part.terms
             offset, width = plus(offset, part.offset), common_width(width, part.width)
         else:
             amount = first._coefficient(part)
