@@ -69,12 +69,16 @@ def from_series(name: str, native: Any) -> Column:
 def _from_text(series: Any) -> Column:
     """Code the labels inside their own library: a Python string per row costs far more."""
     nw = narwhals()
-    native = series.to_native()
     if series.implementation.is_pyarrow():
-        coded = native.dictionary_encode().combine_chunks()
-        codes = coded.indices.cast("int64").fill_null(MISSING).to_numpy()
-        return from_codes(codes, coded.dictionary.to_pylist())
+        return from_arrow_text(series.to_native())
     series = series.cast(nw.String)
     distinct = series.drop_nulls().unique().to_list()
     codes = series.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
     return from_codes(codes.fill_null(MISSING).to_numpy(), distinct)
+
+
+def from_arrow_text(chunks: Any) -> Column:
+    """A column of labels from a chunked Arrow array."""
+    coded = chunks.dictionary_encode().combine_chunks()
+    codes = coded.indices.cast("int64").fill_null(MISSING).to_numpy()
+    return from_codes(codes, coded.dictionary.to_pylist())

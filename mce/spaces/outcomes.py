@@ -27,8 +27,6 @@ class Outcomes(ABC):
     def _restrict(self, where: Event | str | None) -> None:
         if where is not None:
             self.where = as_event(where, self.names)
-            if self.where.width is not None:
-                raise InputError("where= takes one event, not a vector. Join its parts with &.")
 
     @property
     @abstractmethod

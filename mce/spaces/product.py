@@ -31,13 +31,7 @@ class Space(Outcomes):
         self.is_continuous = _is_continuous(variables)
         self.shape = () if self.is_continuous else tuple(len(v.values) for v in self.variables)
         self.size = 0 if self.is_continuous else math.prod(self.shape)
-        if self.size > limits.MAX_OUTCOMES or len(variables) > limits.MAX_VARIABLES:
-            raise InputError(
-                f"These {len(variables)} variables have about 2**{math.log2(self.size):.0f} "
-                f"combinations; a space holds at most {limits.MAX_OUTCOMES:,} outcomes and "
-                f"{limits.MAX_VARIABLES} variables. Use fewer variables or values, or list the "
-                "outcomes that matter as the rows of a Sample."
-            )
+        check_size(self.shape)
         self._restrict(where)
 
     def __repr__(self) -> str:
@@ -96,6 +90,18 @@ class Space(Outcomes):
     def describe(self, flat_index: int) -> str:
         cell = np.unravel_index(flat_index, self.shape)
         return ", ".join(f"{v.name}={v.values.item(i)!r}" for v, i in zip(self.variables, cell))
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Refuse a product space of this shape if it is past the limits."""
+    if len(shape) > limits.MAX_VARIABLES or math.prod(shape) > limits.MAX_OUTCOMES:
+        bits = sum(math.log2(max(count, 1)) for count in shape)
+        raise InputError(
+            f"The space has about 2**{bits:.0f} combinations of values in {len(shape)} "
+            f"variable(s); the limits are {limits.MAX_OUTCOMES:,} outcomes and "
+            f"{limits.MAX_VARIABLES} variables. Use fewer variables or values, or list the "
+            "outcomes that matter as the rows of a Sample."
+        )
 
 
 def _axes(variables: Sequence[Any]) -> dict[str, int]:

@@ -99,7 +99,7 @@ class Sample(Outcomes):
             if row is not None:
                 raise InputError(
                     f"Column {name!r} has a missing value in {self.describe(row)}. "
-                    "Fill it in, or leave that row out of the data."
+                    + self.table.missing_remedy
                 )
             self._complete.add(name)
         return column
@@ -135,11 +135,7 @@ class Sample(Outcomes):
         return self._factorise(name)[0]
 
     def describe(self, flat_index: int) -> str:
-        table, row = self.table, int(flat_index)
-        if isinstance(table, RowSubset):
-            table, row = table.whole, int(table.rows[row])
-        label = row if table.index is None else table.index[row : row + 1].tolist()[0]
-        return f"row {row}" if label == row else f"row {row} (index {label!r})"
+        return self.table.describe(int(flat_index))
 
     def kept(self, params: Params = None) -> Sample:
         """The sample of the rows that `where` keeps. It describes rows by their old numbers."""

@@ -22,6 +22,7 @@ class Table(ABC):
     size: int
     names: tuple[str, ...]
     index: Any = None  # the pandas index, if the rows have one
+    missing_remedy = "Fill it in, or leave that row out of the data."
 
     def __init__(self) -> None:
         self._columns: dict[str, Column] = {}
@@ -58,11 +59,16 @@ class Table(ABC):
             return values
         return sys.modules["pandas"].Series(values, index=self.index, name=name)
 
+    def describe(self, row: int) -> str:
+        """A row as the user would look for it."""
+        label = row if self.index is None else self.index[row : row + 1].tolist()[0]
+        return f"row {row}" if str(label) == str(row) else f"row {row} (index {label!r})"
+
 
 class DictTable(Table):
     def __init__(self, data: Mapping[Any, Any]) -> None:
         super().__init__()
-        self.names = _names(list(data))
+        self.names = distinct_names(list(data))
         self._data = {str(name): _one_dimensional(str(name), data[name]) for name in data}
         self.size = len(self._data[self.names[0]]) if self.names else 0
         for name, values in self._data.items():
@@ -138,20 +144,20 @@ class FrameTable(Table):
     def __init__(self, data: Any) -> None:
         super().__init__()
         frame = frames.wrap_frame(data)
-        self._native = frame.to_native()
+        self.native = frame.to_native()
         if frame.implementation.is_pandas():
             # Shares the values, yet is safe from a later sort or drop "in place".
-            self._native = self._native.copy(deep=False)
-            self.index = self._native.index
+            self.native = self.native.copy(deep=False)
+            self.index = self.native.index
         self._keys = frame.columns
-        self.names = _names(self._keys)
+        self.names = distinct_names(self._keys)
         self.size = len(frame)
 
     def _read(self, name: str) -> Column:
-        return frames.from_series(name, self._native[self._keys[self.positions[name]]])
+        return frames.from_series(name, self.native[self._keys[self.positions[name]]])
 
     def align(self, values: np.ndarray, name: str) -> Any:
-        if frames.wrap_frame(self._native).implementation.is_polars():
+        if frames.wrap_frame(self.native).implementation.is_polars():
             return sys.modules["polars"].Series(name, values)
         return super().align(values, name)
 
@@ -163,6 +169,10 @@ class RowSubset(Table):
         super().__init__()
         self.whole, self.rows = whole, rows
         self.names, self.size = whole.names, len(rows)
+        self.missing_remedy = whole.missing_remedy
+
+    def describe(self, row: int) -> str:
+        return self.whole.describe(int(self.rows[row]))
 
     def _read(self, name: str) -> Column:
         return self.whole.column(name).take(self.rows)
@@ -211,7 +221,8 @@ def read_column(name: str, values: Any) -> Column:
     return frames.from_series(name, values)
 
 
-def _names(keys: Sequence[Any]) -> tuple[str, ...]:
+def distinct_names(keys: Sequence[Any]) -> tuple[str, ...]:
+    """Column names as text, no two alike."""
     names = tuple(map(str, keys))
     if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
