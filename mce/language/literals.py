@@ -28,6 +28,8 @@ def is_labelled(value: Any) -> bool:
 def to_scalar(value: Any) -> Any:
     """A float, or a label as a plain Python object."""
     if isinstance(value, np.generic | np.ndarray):
+        if value.dtype.kind == "M":  # at a finer unit, NumPy would hand back an integer
+            value = value.astype("datetime64[us]")
         value = value.item()
     if isinstance(value, NUMBERS):
         try:

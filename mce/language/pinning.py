@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -52,6 +52,7 @@ class Pins:
     def __init__(self, levels: Levels | None) -> None:
         self._levels = levels
         self._facts: dict[Hashable, dict[Hashable, Fact]] = defaultdict(dict)
+        self._facts_on: dict[frozenset[str], list[Fact]] = defaultdict(list)
         self._tables: dict[str, list[tuple[Cells, int]]] = defaultdict(list)
         self._systems: dict[Hashable, _System] = {}
 
@@ -63,6 +64,8 @@ class Pins:
                 value = as_amount(component(as_expression(fact.value), index))
                 scalar = Fact(feature, fact.condition, value, fact.needs)
                 self._facts[group][feature.key] = scalar
+                if group is None and not feature.parameters:
+                    self._facts_on[feature.names].append(scalar)
                 if group in self._systems:
                     self._systems[group].waiting.append(scalar)
 
@@ -138,7 +141,7 @@ class Pins:
         """A mean implied by a variable's few values, as P(x == 1) gives Var(x) for a binary x."""
         if self._levels is None or len(feature.names) > 1 or feature.parameters:
             return None
-        facts = list(self._facts_on(feature.names))
+        facts = self._facts_on.get(feature.names)
         if not facts or not (size := self._count_of_values(min(feature.names))):
             return None
         names = tuple(feature.names)
@@ -167,11 +170,6 @@ class Pins:
         except InputError:  # a column that cannot be tabulated
             return 0
         return count if count <= _MOST_VALUES else 0
-
-    def _facts_on(self, names: frozenset[str]) -> Iterator[Fact]:
-        for fact in self._facts[None].values():
-            if fact.feature.names == names and not fact.feature.parameters:
-                yield fact
 
 
 class _System:

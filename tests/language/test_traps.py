@@ -120,6 +120,7 @@ def test_values_keep_their_order_and_kind():
     assert Discrete("x", range(6, 0, -2)).values.tolist() == [6, 4, 2]
     assert Discrete("x", ["b", "a"]).values.tolist() == ["b", "a"]
     assert Discrete("x", [1, "2+"]).values.tolist() == [1, "2+"]
+    assert Discrete("x", np.array(["2020-01-02"], "datetime64[ns]")).values[0].day == 2
 
 
 def test_a_union_prints_the_word_or():
