@@ -12,3 +12,16 @@ MAX_DISCRETE_VALUES = 20_000_000
 MAX_VECTOR_WIDTH = 100_000
 # Cells of one Marginal or Counts statement.
 MAX_MARGIN_CELLS = 20_000_000
+# Outcomes of a product space, and the variables that span it.
+MAX_OUTCOMES = 2**26
+MAX_VARIABLES = 60
+# Bytes in a problem file.
+MAX_PROBLEM_FILE_BYTES = 8_000_000
+# Members of a sweep that is written out on the command line.
+MAX_COMMAND_SWEEP = 1_000_000
+# Statement components that one Newton step solves for; its Hessian is their square.
+MAX_NEWTON_ROWS = 12_000
+# Coefficients handed to CVXPY.
+MAX_CONIC_ENTRIES = 50_000_000
+# Feature values that compiling may compute and store.
+MAX_FEATURE_ENTRIES = 1_500_000_000

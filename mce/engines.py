@@ -1,0 +1,271 @@
+"""From a program to a certified answer: each engine with its fallbacks, and their comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mce.errors import InputError, SolverError, suggestion
+from mce.program import Program
+from mce.program.arrays import LAST_BITS, Array
+from mce.program.convex import ConvexSet
+from mce.program.directions import FORWARD, REVERSE
+from mce.program.outcomes import Block, Outcomes, keep
+from mce.proof.audit import CONIC_TOLERANCE, Audit, audit
+from mce.proof.faces import without_forced_zeros
+from mce.proof.hull import Hull, Proof
+from mce.solvers import newton
+from mce.solvers.newton.redundancy import NONE
+from mce.solvers.newton.refinement import refine
+
+METHODS = ("auto", "both", "newton", "conic")
+AUTO_OUTCOMES = 20_000
+AUTO_COEFFICIENTS = 500_000
+# Past this many rows, exploring the hull costs more than refining without exact zeros.
+MAX_HULL_ROWS = 1_500
+
+
+class NoSolution(Exception):
+    """A verified proof that the program is infeasible, with the hull in which it was found."""
+
+    def __init__(self, hull: Hull, proof: Proof) -> None:
+        super().__init__("the program is infeasible")
+        self.hull, self.proof = hull, proof
+
+
+@dataclass
+class Answer:
+    """A certified optimum. `program` is on the outcomes not forced to zero, with the masses."""
+
+    program: Program
+    theta: Array
+    audit: Audit
+    engine: str
+    dependent: Array = field(default_factory=lambda: NONE)  # rows that the others imply
+    forcing: Array = field(default_factory=lambda: NONE)  # rows that force outcomes to zero
+    split: bool = False  # whether mass outside the prior's support could lie elsewhere
+    agreement: float | None = None
+    note: str = ""  # why there is no agreement
+
+    def __post_init__(self) -> None:
+        self.program.outcomes = self.audit.outcomes
+
+
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(
+            f"Unknown method {method!r}.{suggestion(method, METHODS)} "
+            f"The methods are {', '.join(METHODS)}."
+        )
+
+
+def solve(program: Program, method: str, solver: str, sets: Sequence[ConvexSet] = ()) -> Answer:
+    """The answer by the chosen method, cross-checked if both engines run."""
+    if sets and method in ("newton", "both"):
+        raise InputError(
+            f'Only the conic engine can state {sets[0].name}. Use method="auto" or "conic".'
+        )
+    if sets or method == "conic":
+        answer = solve_conic(program, solver, sets)
+        answer.note = f"only it can state {sets[0].name}" if sets else 'method="conic"'
+        return answer
+    large = program.size > AUTO_OUTCOMES or program.size * (program.rows - 1) > AUTO_COEFFICIENTS
+    if method == "newton" or (method == "auto" and (large or not program.outcomes.in_memory)):
+        answer = solve_newton(program)
+        answer.note = 'method="newton"'
+        if method == "auto":
+            answer.note = 'the problem is large; method="both" adds the conic engine'
+        return answer
+    try:
+        answer = solve_newton(program)
+    except SolverError as failure:
+        try:
+            answer = solve_conic(program, solver)
+        except SolverError as other:
+            raise SolverError(f"{failure} {other}") from None
+        answer.note = "Newton did not finish"
+        return answer
+    return cross_check(answer, solver)
+
+
+def solve_newton(program: Program, start: Array | None = None) -> Answer:
+    """One plain run of the loop, and if that does not settle, everything else that may."""
+    result = newton.solve(program, start)
+    if result.settled[0]:
+        report = audit(program, result.theta)
+        if report.passed[0]:
+            return Answer(replace(program), result.theta, report, "newton", result.dependent)
+    with np.errstate(all="ignore"):
+        return _solve_carefully(program, result.theta if result.settled[0] else start)
+
+
+def reduced(program: Program) -> tuple[Program, Array]:
+    """The program without its forced zeros, and the rows that force them. Raises NoSolution."""
+    program = program.on_support()
+    if not all(program.outcomes.map(_is_finite)):
+        raise SolverError("A feature is not finite.")
+    if program.rows > MAX_HULL_ROWS:
+        return program, NONE
+    hull = Hull(program)
+    proof = hull.separate()
+    if proof is not None:
+        raise NoSolution(hull, proof)
+    return without_forced_zeros(program, hull=hull)
+
+
+def _is_finite(block: Block) -> bool:
+    return bool(np.isfinite(block.features.moments(np.full((block.size, 1), 1e-10))).all())
+
+
+def _solve_carefully(whole: Program, start: Array | None) -> Answer:
+    program, forcing = reduced(whole)
+    best: Answer | None = None
+    for begin in [None] if start is None else [start, None]:
+        for state in refine(program, begin):
+            refined = replace(program, outcomes=state.outcomes)
+            answer = Answer(
+                refined,
+                state.theta,
+                audit(refined, state.theta),
+                "newton",
+                state.dependent,
+                forcing,
+            )
+            done = state.settled and answer.audit.passed[0]
+            if done or best is None or answer.audit.error <= max(best.audit.error, 1e-13):
+                best = answer
+            if done:
+                break
+        if best is not None and best.audit.passed[0]:
+            return _split_evenly(best) if program.direction.name == "reverse" else best
+    assert best is not None
+    raise SolverError(f"Newton found no certified answer: {_shortfall(best.audit)}.")
+
+
+def _shortfall(report: Audit) -> str:
+    return f"its best has residual {report.residual[0]:.1e} and gap {report.gap[0]:.1e}"
+
+
+def _split_evenly(answer: Answer) -> Answer:
+    """Share out the mass on outcomes of negligible prior, where the divergence cannot tell how.
+
+    The split is by those outcomes' own prior, and of greatest entropy where that is 0.
+    """
+    program = answer.program
+    caps = program.direction.caps
+    tight = program.outcomes.transform(_tight, answer.theta)
+    if tight.size < 2 or (caps is not None and caps[1] < np.inf):
+        return answer
+    block = tight.merged()
+    assert block.p is not None
+    mass, columns = float(block.p.sum()), block.features.columns(slice(None))
+    pressed = (answer.theta[:, 0] != 0) | (program.lower == program.upper)[:, 0]
+    size = np.abs(columns).max(axis=1, keepdims=True) + 1e-300
+    if mass < 1e-13 or np.linalg.matrix_rank((columns / size)[pressed], 1e-10) == block.size:
+        return answer
+    own, attained = (columns @ block.p)[:, 0] / mass, answer.audit.attained[:, 0]
+    room = [
+        np.minimum(program.lower[:, 0] - attained, 0),
+        np.maximum(program.upper[:, 0] - attained, 0),
+    ]
+    lower, upper = (own + np.where(pressed, 0, side / mass) + program.centre[:, 0] for side in room)
+    unweighted = block.log_prior.max() == -np.inf
+    part = Program.from_arrays(
+        (columns + program.centre)[1:],
+        None if unweighted else block.log_prior[:, 0],
+        lower[1:],
+        upper[1:],
+        FORWARD if unweighted else REVERSE,
+    )
+    try:
+        shares = solve_newton(part)
+    except NoSolution:
+        raise SolverError("The mass outside the prior's support could not be shared out.") from None
+    masses = mass * shares.program.outcomes.masses(block.size)
+    program = replace(program, outcomes=program.outcomes.transform(_with, block.positions, masses))
+    report = audit(program, answer.theta)
+    if not report.passed[0]:
+        raise SolverError(f"Sharing out the mass outside the prior failed: {_shortfall(report)}.")
+    return replace(answer, program=program, audit=report, split=bool(unweighted or shares.split))
+
+
+def _tight(block: Block, theta: Array) -> Block | None:
+    """The outcomes whose denominator is 0 to within the solve's accuracy."""
+    assert block.offset is not None
+    return keep(block, block.offset[:, 0] > -1e-11 * (1 + abs(theta[0, 0])))
+
+
+def _with(block: Block, positions: Array, masses: Array) -> Block:
+    assert block.p is not None
+    _, here, there = np.intersect1d(block.positions, positions, return_indices=True)
+    p = block.p.copy()
+    p[here] = masses[there]
+    return replace(block, p=p)
+
+
+def solve_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -> Answer:
+    """The conic engine alone. Infeasibility and forced zeros are settled before it starts."""
+    with np.errstate(all="ignore"):
+        program, forcing = reduced(program)
+    answer = _best_conic(program, solver, sets)
+    if answer is None:
+        raise SolverError(f"{solver} returned no answer.")
+    if not answer.audit.passed[0]:
+        raise SolverError(f"{solver} found no certified answer: {_shortfall(answer.audit)}.")
+    answer.forcing = forcing
+    return answer
+
+
+def _best_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -> Answer | None:
+    from mce.solvers import conic
+
+    best: Answer | None = None
+    for attempt in conic.candidates(program, conic.solver_named(solver), sets):
+        for found in attempt:
+            report = audit(found.program, found.theta, CONIC_TOLERANCE)
+            if best is None or report.error < best.audit.error:
+                best = Answer(found.program, found.theta, report, "conic", found.dependent)
+        if best is not None and best.audit.error <= 1e-7:
+            break
+    return best
+
+
+def cross_check(answer: Answer, solver: str) -> Answer:
+    """Newton's answer with its distance from the conic engine's, which starts afresh."""
+    program = answer.program.on_support()
+    mine = program.outcomes.merged()
+    other = _best_conic(replace(program, outcomes=Outcomes([replace(mine, p=None)])), solver)
+    if other is None:
+        return replace(answer, note=f"{solver} returned no answer")
+    p, theirs = mine.p, other.program.outcomes.blocks[0].p
+    assert p is not None and theirs is not None
+    compared = mine.prior > 0 if answer.split else np.ones(p.shape, bool)
+    distance = float(np.abs(p - theirs)[compared].sum() / 2)
+    if not distance <= CONIC_TOLERANCE:
+        if not other.audit.passed[0]:
+            return replace(answer, note=f"{solver} did not finish: {_shortfall(other.audit)}")
+        if _apart(mine, theirs, program.direction.name) > _allowed(answer, other):
+            raise SolverError(
+                f"The engines certified answers that are {distance:.1e} apart in total "
+                "variation, which their duality gaps do not allow."
+            )
+    return replace(answer, agreement=distance)
+
+
+def _apart(mine: Block, theirs: Array, direction: str) -> float:
+    """A lower bound on how much worse than the optimum `mine.p` the other masses are."""
+    assert mine.p is not None
+    if direction == "forward":
+        return float(np.abs(mine.p - theirs).sum() ** 2 / 2)  # Pinsker's inequality
+    change = np.abs(mine.p - theirs) / np.maximum(np.maximum(mine.p, theirs), 1e-300)
+    return float((mine.prior * change**2).sum() / 2)
+
+
+def _allowed(first: Answer, second: Answer) -> float:
+    """How far both gaps, and what both residuals buy at the multipliers' price, can separate."""
+    price = np.abs(first.theta) + np.abs(second.theta)
+    rounding = LAST_BITS * (np.abs(first.program.centre) + np.abs(first.audit.attained))
+    bought = float((price * (first.audit.violation + second.audit.violation + rounding)).sum())
+    return 4 * (float(first.audit.gap[0] + second.audit.gap[0]) + bought) + 1e-12

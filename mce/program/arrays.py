@@ -1,0 +1,35 @@
+"""Array types and conventions. The batch axis comes last, with length 1 for a single problem."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Index = slice | Array
+
+EPSILON = float(np.finfo(float).eps)
+# What a few roundings of a target or a feature amount to, relative to its size.
+LAST_BITS = 8 * EPSILON
+
+
+def pick(array: Array, members: Index) -> Array:
+    """Some members of a batch. An array that all members share is kept whole."""
+    if array.shape[-1] == 1:
+        return array
+    return array[..., members] if isinstance(members, slice) else array.take(members, axis=-1)
+
+
+def dot(left: Array, right: Array) -> Array:
+    """The inner product of two stacks of columns, member by member."""
+    if left.shape == right.shape and left.shape[1] == 1:
+        return left[:, 0] @ right
+    return (left * right).sum(axis=0)
+
+
+def log_total(log_weights: Array) -> Array:
+    """The logarithm of each column's sum, from the logarithms of its terms."""
+    peak = log_weights.max(axis=0)
+    return peak + np.log(np.exp(log_weights - peak).sum(axis=0))

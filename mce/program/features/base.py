@@ -1,0 +1,91 @@
+"""The interface of a feature operator."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from mce.program.arrays import Array, Index
+
+
+class Features(ABC):
+    """A matrix F with one row per feature and one column per outcome."""
+
+    rows: int
+    size: int
+    # Whether every k-th outcome makes a fair sample of them all.
+    exchangeable = True
+    # Whether a dense copy takes no more memory than the operator's own data.
+    is_dense = False
+
+    @abstractmethod
+    def scores(self, theta: Array) -> Array:
+        """θ·F, as a new array (size, batch)."""
+
+    @abstractmethod
+    def moments(self, p: Array) -> Array:
+        """F p, as (rows, batch)."""
+
+    @abstractmethod
+    def gram(self, weights: Array) -> Array:
+        """F diag(w) Fᵀ, as (rows, rows, batch)."""
+
+    @abstractmethod
+    def spread(self, p: Array, targets: Array) -> Array:
+        """Σ p·|f − b|, as (rows, batch)."""
+
+    @abstractmethod
+    def columns(self, outcomes: Index) -> Array:
+        """Some columns of F as a dense matrix."""
+
+    @abstractmethod
+    def take(self, outcomes: Index) -> Features:
+        """The operator on some of the outcomes; a slice copies nothing large."""
+
+    def members(self, members: Index) -> Features:
+        """The operator for some members of a batch."""
+        return self
+
+    @property
+    def gram_cost(self) -> float:
+        """The work of `gram`, counted in passes of `scores` and `moments`."""
+        return 1 + self.rows / 6
+
+
+class Subset(Features):
+    """Some outcomes of an operator whose structure needs the whole space."""
+
+    exchangeable = False
+
+    def __init__(self, whole: Features, kept: Array) -> None:
+        self.whole, self.kept = whole, kept
+        self.rows, self.size = whole.rows, len(kept)
+
+    def padded(self, values: Array) -> Array:
+        """The values on the whole space, with 0 on the outcomes left out."""
+        padded = np.zeros((self.whole.size, values.shape[1]))
+        padded[self.kept] = values
+        return padded
+
+    def scores(self, theta: Array) -> Array:
+        return self.whole.scores(theta)[self.kept]
+
+    def moments(self, p: Array) -> Array:
+        return self.whole.moments(self.padded(p))
+
+    def gram(self, weights: Array) -> Array:
+        return self.whole.gram(self.padded(weights))
+
+    def spread(self, p: Array, targets: Array) -> Array:
+        return self.whole.spread(self.padded(p), targets)
+
+    def columns(self, outcomes: Index) -> Array:
+        return self.whole.columns(self.kept[outcomes])
+
+    def take(self, outcomes: Index) -> Features:
+        return Subset(self.whole, self.kept[outcomes])
+
+    @property
+    def gram_cost(self) -> float:
+        return self.whole.gram_cost

@@ -1,0 +1,85 @@
+"""Features held as ordinary arrays."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from mce.program.arrays import Array, Index, pick
+from mce.program.features.base import Features
+
+
+class Dense(Features):
+    """A (rows, size) array in either memory order, shared by every member of a batch."""
+
+    is_dense = True
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+        self.rows, self.size = matrix.shape
+
+    def scores(self, theta: Array) -> Array:
+        if self.rows == 1:
+            return self.matrix.T * theta
+        return self.matrix.T @ theta
+
+    def moments(self, p: Array) -> Array:
+        return self.matrix @ p
+
+    def gram(self, weights: Array) -> Array:
+        if weights.shape[1] > 1:
+            return (self._products @ weights).reshape(self.rows, self.rows, -1)
+        if self.size < 512:
+            return ((self.matrix * weights.T) @ self.matrix.T)[:, :, None]
+        # BLAS halves the work when it sees a matrix times its own transpose.
+        scaled = self.matrix * np.sqrt(weights.T)
+        return (scaled @ scaled.T)[:, :, None]
+
+    @cached_property
+    def _products(self) -> Array:
+        return (self.matrix[:, None] * self.matrix).reshape(-1, self.size)
+
+    def spread(self, p: Array, targets: Array) -> Array:
+        if targets.shape[1] > 1:
+            return PerMember(self.matrix[:, :, None]).spread(p, targets)
+        distance = self.matrix - targets
+        return np.abs(distance, out=distance) @ p
+
+    def columns(self, outcomes: Index) -> Array:
+        return self.matrix[:, outcomes]
+
+    def take(self, outcomes: Index) -> Features:
+        columns = self.columns(outcomes)
+        strided = isinstance(outcomes, slice) and outcomes.step is not None
+        return Dense(columns.copy(order="K") if strided else columns)
+
+
+class PerMember(Features):
+    """A (rows, size, batch) array, for features that hold a swept parameter."""
+
+    def __init__(self, matrices: Array) -> None:
+        self.matrices = matrices
+        self.rows, self.size = matrices.shape[:2]
+
+    def scores(self, theta: Array) -> Array:
+        return np.einsum("kn...,k...->n...", self.matrices, theta)
+
+    def moments(self, p: Array) -> Array:
+        return np.einsum("kn...,n...->k...", self.matrices, p)
+
+    def gram(self, weights: Array) -> Array:
+        return np.einsum("kn...,jn...->kj...", self.matrices * weights, self.matrices)
+
+    def spread(self, p: Array, targets: Array) -> Array:
+        distance = self.matrices - targets[:, None]
+        return PerMember(np.abs(distance, out=distance)).moments(p)
+
+    def columns(self, outcomes: Index) -> Array:
+        return self.matrices[:, outcomes, 0]
+
+    def take(self, outcomes: Index) -> Features:
+        return PerMember(self.matrices[:, outcomes])
+
+    def members(self, members: Index) -> Features:
+        return PerMember(pick(self.matrices, members))

@@ -1,0 +1,48 @@
+"""Features held as a SciPy sparse matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mce.program.arrays import Array, Index
+from mce.program.features.base import Features
+
+
+class Sparse(Features):
+    """A (rows, size) SciPy sparse array."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix.tocsc()
+        self.rows, self.size = matrix.shape
+
+    def scores(self, theta: Array) -> Array:
+        return self.matrix.T @ theta
+
+    def moments(self, p: Array) -> Array:
+        return self.matrix @ p
+
+    def gram(self, weights: Array) -> Array:
+        weighted = self.matrix.copy()
+        weighted.data = weighted.data * self._per_entry(weights)
+        return (weighted @ self.matrix.T).toarray()[:, :, None]
+
+    def _per_entry(self, values: Array) -> Array:
+        return np.repeat(values[:, 0], np.diff(self.matrix.indptr))
+
+    def spread(self, p: Array, targets: Array) -> Array:
+        row, mass, target = self.matrix.indices, self._per_entry(p), targets[:, 0]
+        stored = np.bincount(row, mass * np.abs(self.matrix.data - target[row]), self.rows)
+        elsewhere = np.maximum(p.sum() - np.bincount(row, mass, self.rows), 0)
+        return (stored + np.abs(target) * elsewhere)[:, None]
+
+    def columns(self, outcomes: Index) -> Array:
+        return self.matrix[:, outcomes].toarray()
+
+    def take(self, outcomes: Index) -> Features:
+        return Sparse(self.matrix[:, outcomes])
+
+    @property
+    def gram_cost(self) -> float:
+        return 5 + 2 * self.matrix.nnz / max(self.size, 1)

@@ -1,0 +1,210 @@
+"""Features of a product space that each depend on a few of its axes.
+
+Neighbouring short axes are merged into chunks, so that NumPy's inner loops stay long. Every
+feature is then a sparse combination of the cells of a few chunks' joint margin, and no array
+with a row per feature and a column per outcome is ever formed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from mce.program.arrays import Array, Index
+from mce.program.features.base import Features, Subset
+from mce.program.features.margins import Correction, Margins, spans
+from mce.program.features.sparse import Sparse
+
+_CHUNK_CELLS = 16
+Chunks = frozenset[int]
+
+
+class Table(NamedTuple):
+    """Features of some axes: `values` is (rows, cells), or None for each cell's indicator.
+
+    Cells run in C order over `axes` as listed.
+    """
+
+    axes: tuple[int, ...]
+    values: Array | None = None
+
+
+class Tables(Margins):
+    """The features of several tables, in the order given."""
+
+    exchangeable = False
+
+    def __init__(self, shape: Sequence[int], tables: Sequence[Table]) -> None:
+        from scipy.sparse import coo_array
+
+        self.shape, self.size = tuple(shape), math.prod(shape)
+        self.partitions = all(table.values is None for table in tables)
+        self._axes = _merge_short_axes(shape)
+        self._lengths = [math.prod(shape[axis] for axis in axes) for axes in self._axes]
+        chunk_of = {axis: chunk for chunk, axes in enumerate(self._axes) for axis in axes}
+        owners = [frozenset(chunk_of[axis] for axis in table.axes) for table in tables]
+        distinct = list(dict.fromkeys(owners))
+        self._cells = dict(zip(distinct, spans([math.prod(self._form(c)) for c in distinct])))
+        heights = [
+            math.prod(shape[axis] for axis in axes) if values is None else len(values)
+            for axes, values in tables
+        ]
+        self.rows = sum(heights)
+        self._tables = [
+            (chunks, rows, self._cell_of(table.axes, chunks))
+            for table, chunks, rows in zip(tables, owners, spans(heights))
+        ]
+        entries = []
+        for table, (chunks, rows, cell) in zip(tables, self._tables):
+            if table.values is None:
+                row, column, value = cell, np.arange(len(cell)), np.ones(len(cell))
+            else:
+                values = table.values[:, cell]
+                row, column = values.nonzero()
+                value = values[row, column]
+            entries.append((row + rows.start, column + self._cells[chunks].start, value))
+        row, column, value = map(np.concatenate, zip(*entries))
+        width = self._cells[distinct[-1]].stop
+        self._matrix = coo_array((value, (row, column)), shape=(self.rows, width)).tocsc()
+        self._transposed = self._matrix.T
+
+    def _form(self, chunks: Chunks) -> list[int]:
+        """The shape of a joint margin of chunks, with length 1 on the others."""
+        return [length if chunk in chunks else 1 for chunk, length in enumerate(self._lengths)]
+
+    def _cell_of(self, axes: tuple[int, ...], chunks: Chunks) -> Array:
+        """For each cell of the chunks, the cell of these axes in which it lies."""
+        present = [axis for chunk in sorted(chunks) for axis in self._axes[chunk]]
+        lengths = [self.shape[axis] for axis in axes]
+        cells = np.arange(math.prod(lengths)).reshape(lengths).transpose(np.argsort(axes))
+        spread = np.empty([self.shape[axis] for axis in present], dtype=np.intp)
+        spread[...] = cells.reshape([self.shape[a] if a in axes else 1 for a in present])
+        return spread.ravel()
+
+    def _last_missing(self, chunks: Chunks) -> int:
+        return max(set(range(len(self._lengths))) - chunks)
+
+    def _whole(self, values: Array) -> dict[Chunks, Array]:
+        return {frozenset(range(len(self._lengths))): values.reshape(*self._lengths, -1)}
+
+    def _margin(self, known: dict[Chunks, Array], chunks: Chunks) -> Array:
+        """Sum out one chunk at a time, reusing the partial sums in `known`."""
+        if chunks not in known:
+            chunk = self._last_missing(chunks)
+            parent = self._margin(known, chunks | {chunk})
+            ones = np.ones(self._lengths[chunk])
+            folded = parent.reshape(math.prod(parent.shape[:chunk]), len(ones), -1)
+            summed = folded[:, :, 0] @ ones if folded.shape[2] == 1 else ones @ folded
+            known[chunks] = summed.reshape(*self._form(chunks), -1)
+        return known[chunks]
+
+    def _margins(self, p: Array) -> Array:
+        known = self._whole(p)
+        return np.vstack([self._margin(known, c).reshape(-1, p.shape[1]) for c in self._cells])
+
+    def scores(self, theta: Array) -> Array:
+        cells = self._transposed @ theta
+        terms = {c: cells[span].reshape(*self._form(c), -1) for c, span in self._cells.items()}
+        # Small tables are added to each other before any is spread over the whole space.
+        while len(terms) > 1:
+            chunks = min(terms, key=len)
+            term, parent = terms.pop(chunks), chunks | {self._last_missing(chunks)}
+            terms[parent] = terms[parent] + term if parent in terms else term
+        (total,) = terms.values()
+        if total.size < self.size * theta.shape[1]:
+            total = np.broadcast_to(total, (*self._lengths, theta.shape[1])).copy()
+        return total.reshape(self.size, -1)
+
+    def moments(self, p: Array) -> Array:
+        return self._matrix @ self._margins(p)
+
+    @cached_property
+    def _groups(self) -> list[tuple[Chunks, Array, Array]]:
+        """For each set of chunks, its rows and their values on its cells."""
+        groups = []
+        for chunks, span in self._cells.items():
+            rows = np.r_[*(rows for owner, rows, _ in self._tables if owner == chunks)]
+            values = self._matrix[:, span].tocsr()[rows].toarray()
+            groups.append((chunks, rows, values.reshape(len(rows), *self._form(chunks))))
+        return groups
+
+    def gram(self, weights: Array) -> Array:
+        known, gram = self._whole(weights), np.empty((self.rows, self.rows))
+        for left_group, right_group in combinations_with_replacement(self._groups, 2):
+            (first, rows, left), (second, others, right) = left_group, right_group
+            parts = [first & second, first - second, second - first]
+            joint = _regroup(self._margin(known, first | second)[None, ..., 0], parts)[0]
+            left, right = _regroup(left, parts)[..., 0], _regroup(right, parts)
+            pushed = (left.transpose(1, 0, 2) @ joint).transpose(1, 0, 2)
+            block = pushed.reshape(len(rows), -1) @ right.reshape(len(others), -1).T
+            gram[rows[:, None], others] = block
+            gram[others[:, None], rows] = block.T
+        return gram[:, :, None]
+
+    def spread(self, p: Array, targets: Array) -> Array:
+        margins = self._margins(p)
+        # Each row meets one margin, whereas the sparse formula counts the mass of all of them.
+        others = (margins.sum() - p.sum()) * np.abs(targets)
+        return np.maximum(Sparse(self._matrix).spread(margins, targets) - others, 0)
+
+    def columns(self, outcomes: Index) -> Array:
+        flat = np.arange(*outcomes.indices(self.size)) if isinstance(outcomes, slice) else outcomes
+        place = np.unravel_index(flat, self._lengths)
+        columns = np.zeros((self.rows, len(flat)))
+        for chunks, span in self._cells.items():
+            cell = np.ravel_multi_index(place, self._form(chunks), mode="clip")
+            columns += self._matrix[:, span.start + cell].toarray()
+        return columns
+
+    def take(self, outcomes: Index) -> Features:
+        return Subset(self, np.arange(self.size)[outcomes])
+
+    @cached_property
+    def _rounds(self) -> list[tuple[Chunks, list[tuple[Chunks, slice, Array]]]]:
+        """The margins in runs that miss a chunk, so that each run works on a smaller table."""
+        rounds, left = [], self._tables
+        everything = frozenset(range(len(self._lengths)))
+        while left:
+            options = [everything - {chunk} for chunk in everything]
+            union = max(options, key=lambda union: sum(table[0] <= union for table in left))
+            if not any(table[0] <= union for table in left):
+                union = everything
+            rounds.append((union, [table for table in left if table[0] <= union]))
+            left = [table for table in left if not table[0] <= union]
+        return rounds
+
+    def rake(self, p: Array, correction: Correction) -> None:
+        whole = p.reshape(*self._lengths, 1)
+        for union, tables in self._rounds:
+            joint, factor = self._margin(self._whole(p), union), np.ones(1)
+            for chunks, rows, cell in tables:
+                summed = tuple(union - chunks)
+                masses = np.bincount(cell, (joint * factor).sum(axis=summed).ravel())
+                factor = factor * correction(rows, masses)[cell].reshape(*self._form(chunks), 1)
+            whole *= factor
+
+    @property
+    def gram_cost(self) -> float:
+        return 2 + self.rows**2 / (self.size + 1e4)
+
+
+def _merge_short_axes(shape: Sequence[int]) -> list[list[int]]:
+    chunks: list[list[int]] = [[]]
+    for axis, length in enumerate(shape):
+        if chunks[-1] and length * math.prod(shape[a] for a in chunks[-1]) > _CHUNK_CELLS:
+            chunks.append([])
+        chunks[-1].append(axis)
+    return chunks
+
+
+def _regroup(tables: Array, parts: Sequence[Chunks]) -> Array:
+    """Reshape a stack of tables so that each set of chunks becomes one axis."""
+    order = [chunk + 1 for part in parts for chunk in sorted(part)]
+    lengths = [math.prod(tables.shape[chunk + 1] for chunk in part) for part in parts]
+    rest = [axis for axis in range(1, tables.ndim) if axis not in order]
+    return tables.transpose(0, *order, *rest).reshape(len(tables), *lengths)

@@ -1,0 +1,179 @@
+"""The outcomes of a program, in blocks that each fit a cache or a worker."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mce.program.arrays import Array, Index, pick
+from mce.program.features import Dense, Features
+
+T = TypeVar("T")
+
+# Passes are bound by memory, which a few threads saturate.
+_MAX_THREADS = 4
+
+
+@dataclass(slots=True)
+class Block:
+    """Some outcomes, with everything that a pass over them needs.
+
+    Row 0 of `features` is the constant 1. Arrays are (size, batch), and the prior's may have
+    length 1 on either axis.
+    """
+
+    features: Features
+    log_prior: Array
+    positions: range | Array  # of these outcomes among all those first compiled
+    conditions: Features | None = None  # the indicator of each `given=` event
+    offset: Array | None = None  # scores settled by earlier rounds of refinement
+    p: Array | None = None
+    _prior: Array | None = None
+
+    @property
+    def size(self) -> int:
+        return self.features.size
+
+    @property
+    def prior(self) -> Array:
+        if self._prior is None:
+            self._prior = np.exp(self.log_prior)
+        return self._prior
+
+    @property
+    def index(self) -> Index:
+        """The positions, in the form that indexes an array fastest."""
+        at = self.positions
+        return slice(at.start, at.stop, at.step) if isinstance(at, range) else at
+
+    def full(self, values: Array) -> Array:
+        """Values that may be shared by all outcomes, with one row for each."""
+        return np.broadcast_to(values, (self.size, values.shape[1]))
+
+    def scores(self, theta: Array) -> Array:
+        scores = self.features.scores(theta)
+        if self.offset is not None:
+            scores += self.offset
+        return scores
+
+    def with_prior(self, log_prior: Array) -> Block:
+        return replace(self, log_prior=log_prior, _prior=None)
+
+    def take(self, outcomes: Index) -> Block:
+        at = self.positions
+        return Block(
+            self.features.take(outcomes),
+            self.log_prior if len(self.log_prior) < self.size else self.log_prior[outcomes],
+            at[outcomes] if isinstance(outcomes, slice) else _as_array(at)[outcomes],
+            None if self.conditions is None else self.conditions.take(outcomes),
+            None if self.offset is None else self.offset[outcomes],
+            None if self.p is None else self.p[outcomes],
+        )
+
+    def members(self, members: Index) -> Block:
+        """The block for some members of a batch."""
+        return Block(
+            self.features.members(members),
+            pick(self.log_prior, members),
+            self.positions,
+            None if self.conditions is None else self.conditions.members(members),
+            _prior=None if self._prior is None else pick(self._prior, members),
+        )
+
+
+class Outcomes:
+    """Blocks in this process. Solvers reach them through `map` and `transform` alone.
+
+    A subclass may keep its blocks elsewhere, so the functions passed are module-level ones, and
+    what `map` returns is small. No block is empty.
+    """
+
+    in_memory = True
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = blocks
+        self.size = sum([block.size for block in blocks])
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
+        """`function(block, *arguments)` for every block, in order."""
+        blocks = self.blocks
+        if len(blocks) < 4:
+            return [function(block, *arguments) for block in blocks]
+
+        def run(share: Sequence[Block]) -> list[T]:
+            with np.errstate(all="ignore"):
+                return [function(block, *arguments) for block in share]
+
+        step = -(-len(blocks) // _threads())
+        first, *others = [blocks[start : start + step] for start in range(0, len(blocks), step)]
+        with ThreadPoolExecutor(_MAX_THREADS) as pool:
+            pending = pool.map(run, others)
+            return run(first) + [result for share in pending for result in share]
+
+    def transform(self, function: Callable[..., Block | None], *arguments: Any) -> Outcomes:
+        """New outcomes from `function(block, *arguments)`; None drops a block."""
+        return Outcomes([block for block in self.map(function, *arguments) if block is not None])
+
+    def transform_and_map(
+        self, function: Callable[..., tuple[Block, T]], *arguments: Any
+    ) -> tuple[Outcomes, list[T]]:
+        """Both in one pass, for a function that returns a new block and a small result."""
+        blocks, results = zip(*self.map(function, *arguments))
+        return Outcomes(blocks), list(results)
+
+    def merged(self, stride: int = 1) -> Block:
+        """Every `stride`-th outcome of each block, as one dense block in this process."""
+        columns, log_priors, positions, masses = zip(*self.map(_thin, stride))
+        return Block(
+            Dense(np.concatenate(columns, axis=1)),
+            np.concatenate(log_priors),
+            np.concatenate(positions),
+            p=None if masses[0] is None else np.concatenate(masses),
+        )
+
+    def masses(self, size: int) -> Array:
+        """The blocks' p over all `size` outcomes first compiled, with 0 on those since dropped."""
+        first = self.blocks[0].p
+        assert first is not None
+        if len(first) == size:
+            return first
+        p = np.zeros((size, first.shape[1]))
+        for block in self.blocks:
+            p[block.index] = block.p
+        return p
+
+
+def _thin(block: Block, stride: int) -> tuple[Array, Array, Array, Array | None]:
+    chosen = slice(0, None, stride)
+    return (
+        block.features.columns(chosen),
+        block.full(block.log_prior)[chosen],
+        _as_array(block.positions[chosen]),
+        None if block.p is None else block.p[chosen],
+    )
+
+
+def _as_array(positions: range | Array) -> Array:
+    if isinstance(positions, range):
+        return np.arange(positions.start, positions.stop, positions.step)
+    return positions
+
+
+def keep(block: Block, chosen: Array) -> Block | None:
+    """The block's outcomes where `chosen` is true, as `Outcomes.transform` expects them."""
+    if chosen.all():
+        return block
+    return block.take(np.flatnonzero(chosen)) if chosen.any() else None
+
+
+def _threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_THREADS)

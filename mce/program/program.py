@@ -1,0 +1,231 @@
+"""The Program: what both engines and the certificate are given."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from mce.program.arrays import Array, Index, dot, log_total, pick
+from mce.program.directions import Direction
+from mce.program.features import Affine, Dense, Features, PerMember
+from mce.program.outcomes import Block, Outcomes, keep
+
+# Up to this many entries, features are copied and centred; larger ones are used in place.
+COPIED_ENTRIES = 1 << 18
+# A block's features stay in cache between computing its scores and its moments.
+BLOCK_ENTRIES = 400_000
+
+
+@dataclass
+class Program:
+    """Minimise the divergence from the prior subject to lower ≤ G p ≤ upper.
+
+    G is the blocks' operator: row 0 is the constant 1, with both bounds 1, and row j is feature j
+    minus `centre[j]`. Bounds are relative to the centre too. These arrays are (rows, batch), or
+    (rows, 1) when shared. A row with positive `variance` is a soft equality, penalised by
+    ½(G p − lower)²/variance. The prior is normalised, and `log_total` is the log of its old sum.
+    """
+
+    outcomes: Outcomes
+    direction: Direction
+    lower: Array
+    upper: Array
+    centre: Array
+    variance: Array | None = None
+    log_total: Array = field(default_factory=lambda: np.zeros(1))
+
+    @classmethod
+    def from_arrays(
+        cls,
+        features: Array,
+        log_prior: Array | None,
+        lower: Array,
+        upper: Array,
+        direction: Direction,
+        sd: Array | None = None,
+    ) -> Program:
+        """One problem from a (features, outcomes) matrix and flat arrays. No prior is uniform."""
+        return cls.build(
+            Dense(features),
+            None if log_prior is None else log_prior[:, None],
+            lower[:, None],
+            upper[:, None],
+            direction,
+            None if sd is None else sd[:, None],
+        )
+
+    @classmethod
+    def build(
+        cls,
+        features: Features | Array,
+        log_prior: Array | None,
+        lower: Array,
+        upper: Array,
+        direction: Direction,
+        sd: Array | None = None,
+        conditions: Features | None = None,
+        in_blocks: bool = True,
+    ) -> Program:
+        """A batch of problems in the user's units.
+
+        `features` is an operator or a (rows, size, batch) array, the prior is (size, batch) and
+        unnormalised, and the rest are (rows, batch). Any batch axis may have length 1.
+        """
+        raw = features if isinstance(features, Features) else PerMember(features)
+        if log_prior is None:
+            total = np.array([math.log(raw.size)])
+            log_prior = -total[:, None]
+        else:
+            total = log_total(log_prior)
+            log_prior = log_prior - total
+        centre = centres(lower, upper)
+        batch = max(centre.shape[1], log_prior.shape[1])
+        if isinstance(raw, Dense) and centre.shape[1] > 1:
+            centre = np.median(centre[:, :: -(-batch // 15)], axis=1, keepdims=True)
+        block = Block(_centred(raw, centre, batch), log_prior, range(raw.size), conditions)
+        blocks = [block]
+        if in_blocks and isinstance(block.features, Affine):
+            step = max(min(BLOCK_ENTRIES // max(raw.rows, 1), 1 << 16), 2048)
+            blocks = [block.take(slice(at, at + step)) for at in range(0, raw.size, step)]
+        return cls.around(Outcomes(blocks), direction, lower, upper, centre, sd, total)
+
+    @classmethod
+    def around(
+        cls,
+        outcomes: Outcomes,
+        direction: Direction,
+        lower: Array,
+        upper: Array,
+        centre: Array,
+        sd: Array | None,
+        log_total: Array,
+    ) -> Program:
+        """A program on blocks that are already centred, from bounds in the user's units."""
+        low = _above(1, lower - centre)
+        high = low if upper is lower else _above(1, upper - centre)
+        variance = None if sd is None or not sd.any() else _above(0, sd**2)
+        return cls(outcomes, direction, low, high, _above(0, centre), variance, log_total)
+
+    @property
+    def rows(self) -> int:
+        return len(self.lower)
+
+    @property
+    def size(self) -> int:
+        return self.outcomes.size
+
+    @cached_property
+    def batch(self) -> int:
+        arrays = [self.lower, self.upper, self.log_total, self.variance]
+        return max([array.shape[-1] for array in arrays if array is not None])
+
+    @cached_property
+    def has_inequalities(self) -> bool:
+        return self.lower is not self.upper and bool((self.lower != self.upper).any())
+
+    @cached_property
+    def hard(self) -> Array:
+        """Which rows are not soft."""
+        return np.ones(self.rows, bool) if self.variance is None else self.variance[:, 0] == 0
+
+    @cached_property
+    def equalities(self) -> Array:
+        """Which rows are hard equalities, in every member."""
+        if not self.has_inequalities:
+            return self.hard
+        return self.hard & (self.lower == self.upper).all(axis=1)
+
+    def binding_bound(self, theta: Array) -> Array:
+        """The bound on which each multiplier presses; the centre where it is 0."""
+        if not self.has_inequalities:
+            return self.lower
+        idle = np.where(self.lower == self.upper, self.lower, 0)
+        return np.where(theta > 0, self.lower, np.where(theta < 0, self.upper, idle))
+
+    def support(self, theta: Array) -> Array:
+        """The least value of θ·G p that the bounds allow, less the soft rows' slack."""
+        value = dot(theta, self.binding_bound(theta))
+        return value if self.variance is None else value - dot(theta, self.variance * theta) / 2
+
+    def members(self, members: Index) -> Program:
+        """Some members of a batch."""
+        lower = pick(self.lower, members)
+        return Program(
+            self.outcomes.transform(Block.members, members),
+            self.direction,
+            lower,
+            lower if self.upper is self.lower else pick(self.upper, members),
+            pick(self.centre, members),
+            None if self.variance is None else pick(self.variance, members),
+            pick(self.log_total, members),
+        )
+
+    def on(self, outcomes: Outcomes) -> Program:
+        """The program on other outcomes, with the prior normalised again.
+
+        Caps keep their meaning, since they refer to the prior as it was.
+        """
+        if self.direction.caps is not None or not outcomes.size:
+            return replace(self, outcomes=outcomes)
+        parts = np.array(outcomes.map(_log_mass))
+        total = np.logaddexp.reduce(parts, axis=0)
+        if total[0] == -np.inf:
+            return replace(self, outcomes=outcomes)
+        return replace(
+            self, outcomes=outcomes.transform(_rescaled, total), log_total=self.log_total + total
+        )
+
+    def on_support(self) -> Program:
+        """The program without the outcomes that the prior's zeros rule out."""
+        if not self.direction.needs_support:
+            return self
+        return replace(self, outcomes=self.outcomes.transform(_supported))
+
+    def relaxed(self, kept: Array) -> Program:
+        """The program without the bounds of the rows where `kept` is false."""
+        free = ~kept[:, None]
+        free[0] = False
+        return replace(
+            self,
+            lower=np.where(free, -np.inf, self.lower),
+            upper=np.where(free, np.inf, self.upper),
+        )
+
+
+def centres(lower: Array, upper: Array) -> Array:
+    """Each row's target, or its bound of smaller size: subtracting it first loses no digits."""
+    if upper is lower:
+        return lower
+    nearer = np.where(np.abs(lower) <= np.abs(upper), lower, upper)
+    return np.where(np.isfinite(nearer), nearer, 0)
+
+
+def _above(first: float, rest: Array) -> Array:
+    stacked = np.empty((len(rest) + 1, *rest.shape[1:]))
+    stacked[0], stacked[1:] = first, rest
+    return stacked
+
+
+def _centred(raw: Features, centre: Array, batch: int) -> Features:
+    if isinstance(raw, PerMember):
+        return PerMember(_above(1, raw.matrices - centre[:, None]))
+    if batch > 1 or (raw.rows * raw.size <= COPIED_ENTRIES and isinstance(raw, Dense)):
+        return Dense(_above(1, raw.columns(slice(None)) - centre))
+    return Affine(raw, centre)
+
+
+def _log_mass(block: Block) -> Array:
+    if block.log_prior.max() == -np.inf:
+        return np.array([-np.inf])
+    return log_total(block.log_prior) + math.log(block.size / len(block.log_prior))
+
+
+def _rescaled(block: Block, total: Array) -> Block:
+    return block.with_prior(block.log_prior - total)
+
+
+def _supported(block: Block) -> Block | None:
+    return keep(block, block.log_prior[:, 0] > -np.inf)

@@ -1,0 +1,1 @@
+"""Evidence: that an answer is optimal, that outcomes must be empty, or that none exists."""

@@ -1,0 +1,95 @@
+"""Residuals and the duality gap, recomputed from the masses that will be returned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mce.program import Program
+from mce.program.arrays import LAST_BITS, Array, dot
+from mce.program.directions import Direction
+from mce.program.outcomes import Block, Outcomes
+
+NEWTON_TOLERANCE = 1e-10
+CONIC_TOLERANCE = 1e-6
+# A residual's divisor is first summed over this share of a large block. Smaller is stricter.
+_SHARE = 4
+
+
+@dataclass(slots=True)
+class Audit:
+    """What a pass over the masses found, for each member of a batch."""
+
+    outcomes: Outcomes  # with the masses in their blocks
+    attained: Array  # G p
+    violation: Array
+    residual: Array
+    gap: Array
+    divergence: Array
+    passed: Array
+
+    @property
+    def error(self) -> float:
+        """The larger of residual and gap, for choosing between candidates."""
+        return float(np.nan_to_num(np.maximum(self.residual, self.gap).max(), nan=np.inf))
+
+
+def audit(program: Program, theta: Array, tolerance: float = NEWTON_TOLERANCE) -> Audit:
+    """Judge the masses in the program's blocks, or those that θ gives if they hold none.
+
+    θ supplies the lower bound on the divergence, so the proof stands wherever θ came from.
+    """
+    with np.errstate(all="ignore"):
+        result = _audit(program, theta, tolerance, _SHARE)
+        if program.size > 4096 and not result.passed.all():
+            result = _audit(program, theta, tolerance, 1)
+    return result
+
+
+def _audit(program: Program, theta: Array, tolerance: float, share: int) -> Audit:
+    bound = program.binding_bound(theta)
+    outcomes, parts = program.outcomes.transform_and_map(
+        _examine, program.direction, theta, bound, share
+    )
+    attained, spread, divergence, balance = parts[0] if len(parts) == 1 else map(sum, zip(*parts))
+    # A soft row is at its optimum when it falls short of its target by variance·θ.
+    reached = attained if program.variance is None else attained + program.variance * theta
+    if program.has_inequalities:
+        violation = np.maximum(np.maximum(program.lower - reached, reached - program.upper), 0)
+    else:
+        violation = np.abs(reached - bound)
+    # The gap has two parts, which are kept from cancelling: each mass against its own score,
+    # and each multiplier against its statement's slack.
+    gap = np.abs(balance - dot(theta, attained)) + np.abs(dot(theta, reached - bound))
+    if program.variance is not None:
+        gap += np.where(program.variance > 0, violation**2 / program.variance, 0).sum(axis=0) / 2
+    residual = (violation / (spread + 1e-320)).max(axis=0)
+    passed = np.maximum(residual, gap) <= tolerance
+    if not passed.all():
+        rounding = LAST_BITS * np.abs(program.centre + bound)
+        net = (np.maximum(violation - rounding, 0) / (spread + 1e-320)).max(axis=0)
+        residual = np.where(residual <= tolerance, residual, net)
+        allowed = dot(np.abs(theta), rounding + LAST_BITS * spread) + LAST_BITS * np.abs(divergence)
+        gap = np.where(gap <= tolerance, gap, np.maximum(gap - allowed, 0))
+        passed = np.maximum(residual, gap) <= tolerance
+    return Audit(outcomes, attained, violation, residual, gap, divergence, passed)
+
+
+def _examine(
+    block: Block, direction: Direction, theta: Array, bound: Array, share: int
+) -> tuple[Block, list[Array]]:
+    features, p = block.features, block.p
+    if p is None:
+        p, dual = direction.link(features.scores(theta), block)
+    else:
+        dual = direction.conjugate(features.scores(theta), block)
+    attained, divergence = features.moments(p), direction.divergence(p, block)
+    if share > 1 and block.size > 4096 and features.exchangeable:
+        some = slice(0, block.size // share)
+        spread = features.take(some).spread(p[some], bound)
+    else:
+        spread = features.spread(p, bound)
+    spread[0] = attained[0]
+    judged = Block(features, block.log_prior, block.positions, block.conditions, block.offset, p)
+    return judged, [attained, spread, divergence, divergence + direction.surplus(p, block) + dual]

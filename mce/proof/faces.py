@@ -1,0 +1,153 @@
+"""Outcomes that the statements force to probability 0.
+
+If y·H is 0 on some outcomes and negative on the others, the statements leave those others no
+mass. "Is 0" is judged at the level of rounding, so that a target 1e-12 inside the boundary forces
+nothing, while 0.1 + 0.2 + 0.7 leaves no remainder.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from mce.program import Program
+from mce.program.arrays import Array
+from mce.program.directions import DIRECTIONS
+from mce.program.outcomes import Block, keep
+from mce.proof.hull import MAX_ROUNDS, Hull, Lines, balanced, nearest_to_origin, normal_at
+
+
+def without_forced_zeros(
+    program: Program, rows: Array | None = None, hull: Hull | None = None
+) -> tuple[Program, Array]:
+    """A feasible program on the outcomes that can have mass, and the rows that empty the rest."""
+    forcing = np.zeros(program.rows, bool)
+    if program.direction.caps is not None:
+        hull = None
+    while True:
+        hull = hull or Hull(replace(program, direction=DIRECTIONS[program.direction.name]))
+        found = _face(hull, hull.lines(rows))
+        if found is None:
+            return program, np.flatnonzero(forcing)
+        lines, y, noise = found
+        outcomes = program.outcomes.transform(_on_face, lines, y, noise)
+        if outcomes.size in (0, program.size):
+            return program, np.flatnonzero(forcing)
+        forcing[lines.row[y != 0]] = True
+        program, hull = program.on(outcomes), None
+
+
+def without_empty_cells(program: Program, rows: Array) -> Program:
+    """The program without the outcomes of some indicator rows whose target is 0."""
+    combination = np.zeros((program.rows, 1))
+    combination[rows] = 1
+    return program.on(program.outcomes.transform(_outside, combination))
+
+
+def _outside(block: Block, combination: Array) -> Block | None:
+    return keep(block, block.features.scores(combination)[:, 0] < 0.5)
+
+
+def _on_face(block: Block, lines: Lines, y: Array, noise: float) -> Block | None:
+    scores = block.features.scores(lines.on_rows(y, block.features.rows))[:, 0] - y @ lines.bound
+    kept = scores >= -1e6 * noise
+    doubtful = np.flatnonzero(kept & (scores < -noise))
+    values = lines.of(block.features.columns(doubtful))
+    kept[doubtful] = y @ values >= -16 * np.abs(y) @ lines.noise(values)
+    return keep(block, kept)
+
+
+def _face(hull: Hull, lines: Lines) -> tuple[Lines, Array, float] | None:
+    """A verified y that empties some outcomes, with the rounding error of y·H on the others."""
+    if not len(lines.row):
+        return None
+    lines, rows = _moved_inside(lines, hull.pool), hull.program.rows
+    for _ in range(MAX_ROUNDS):
+        values = lines.of(hull.pool)
+        scaled, scale, shrink = balanced(values)
+        slacks = lines.slacks()
+        columns = np.hstack([scaled, slacks])
+        noise = np.hstack([lines.noise(values) * scale[:, None] * shrink, 0 * slacks])
+        flat, null, y = _grow_face(columns, noise)
+        on_face = flat[: values.shape[1]]
+        if on_face.all():
+            # No outcome of the pool is emptied. One outside it could be, if the pool spans less.
+            probe = null @ np.sin(np.arange(1, null.shape[1] + 1))
+            if hull.complete or not null.size or not _widen(hull, lines, probe, scale):
+                return None
+            continue
+        y = _polished(y, scale, values[:, on_face], lines)
+        rivals = hull.best(lines.on_rows(y, rows))
+        checked = lines.of(np.hstack([rivals, hull.pool]))
+        rounding = np.abs(y) @ lines.noise(checked)
+        wrong = y @ checked > 2 * rounding
+        if not wrong.any():
+            level = rounding[rivals.shape[1] :][on_face].max(initial=0)
+            return (lines, y, float(level)) if y.any() else None
+        if not hull.add(rivals[:, wrong[: rivals.shape[1]]]):
+            break
+    return None
+
+
+def _moved_inside(lines: Lines, pool: Array) -> Lines:
+    """Move targets that lie just outside the hull, within the tolerance, onto it."""
+    values, scale, shrink = balanced(lines.of(pool))
+    columns = np.hstack([values, lines.slacks()])
+    weights, distance = nearest_to_origin(columns, len(shrink))
+    if not 1e-15 < distance < 1e-9:
+        return lines
+    shift = columns @ weights / scale / (weights[: len(shrink)] @ shrink)
+    return replace(lines, bound=lines.bound + shift)
+
+
+def _grow_face(columns: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """Which columns can have weight, the y's that vanish on them, and one negative on the rest.
+
+    Columns that cancel each other can have weight. They are projected out, and the search
+    repeats until the rest lie strictly on one side.
+    """
+    used, null = np.zeros(columns.shape[1], bool), np.eye(len(columns))
+    while True:
+        seen = null.T @ columns
+        length = np.linalg.norm(seen, axis=0)
+        flat = used | (
+            length <= 1e-11 * used.any() + 2 * np.abs(null).sum(axis=1) @ noise * used.any()
+        )
+        rest = np.flatnonzero(~flat)
+        if not len(rest):
+            return flat, null, np.zeros(len(columns))
+        directions = seen[:, rest] / length[rest]
+        weights, distance = nearest_to_origin(directions, len(rest))
+        if distance > 1e-9:
+            return flat, null, null @ normal_at(directions, weights, len(rest))
+        used[rest[weights > 1e-7 * weights.max()]] = True
+        level = np.maximum(noise[:, used].max(axis=1), 4e-16)
+        null = np.linalg.qr(_null_space(columns[:, used] / level[:, None]) / level[:, None])[0]
+
+
+def _null_space(in_noise_units: Array) -> Array:
+    """The combinations of lines that vanish on every column, to within a unit of noise."""
+    square = np.linalg.qr(in_noise_units.T, mode="r")
+    _, singular, vectors = np.linalg.svd(square)
+    return vectors[np.count_nonzero(singular > np.sqrt(in_noise_units.shape[1])) :].T
+
+
+def _polished(y: Array, scale: Array, face: Array, lines: Lines) -> Array:
+    """y in the lines' own units, made to vanish on the face to each entry's last bits."""
+    y = np.where((np.abs(y) < 1e-9 * np.abs(y).max()) | (y * lines.sense < 0), 0, y) * scale
+    rounding = np.abs(y) @ lines.noise(face)
+    if not rounding.any():
+        return y
+    null = _null_space(y[:, None] * face[:, rounding > 0] / rounding[rounding > 0])
+    factor = null @ null.sum(axis=0)
+    return np.where((np.abs(factor) < 1e-9) | (factor * np.abs(lines.sense) < 0), 0, y * factor)
+
+
+def _widen(hull: Hull, lines: Lines, probe: Array, scale: Array) -> bool:
+    """Add outcomes on which the probe does not vanish, and say whether there were any."""
+    combination = lines.on_rows(probe * scale, hull.program.rows)
+    rivals = np.hstack([hull.best(combination), hull.best(-combination)])
+    values = lines.of(rivals) * scale[:, None]
+    size = np.abs(values).max(axis=0) + 1e-4 * (lines.target * scale).max()
+    return hull.add(rivals[:, np.abs(probe @ values) > 1e-10 * size])

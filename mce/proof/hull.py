@@ -1,0 +1,176 @@
+"""The set of moments that distributions can reach, explored a few outcomes at a time.
+
+Each bound of a hard row becomes a line of a matrix H whose columns are outcomes, so that the
+statements read H p = 0, ≥ 0 or ≤ 0. Questions are answered on a small pool of columns. A pass of
+scores then either confirms the answer on every outcome or brings the columns that contradict it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mce.program import Program
+from mce.program.arrays import LAST_BITS, Array
+from mce.program.outcomes import Block
+
+MAX_ROUNDS = 2000
+# A clash below this share of the features' size is within the certificate's tolerance.
+_CONSISTENT = 2e-11
+
+
+@dataclass
+class Lines:
+    """Line k says that row[k] is equal to, at least or at most bound[k], for sense 0, 1 or −1."""
+
+    row: Array
+    bound: Array
+    sense: Array
+    target: Array  # the size of the bound in the user's units, which sets its last bit
+
+    def of(self, columns: Array) -> Array:
+        """H, with entries that differ from their bound only by rounding set to 0."""
+        values = columns[self.row] - self.bound[:, None]
+        return np.where(np.abs(values) <= LAST_BITS * self.target[:, None], 0, values)
+
+    def noise(self, values: Array) -> Array:
+        """How far rounding may have moved each entry of H."""
+        return LAST_BITS * (self.target[:, None] + np.abs(values))
+
+    def slacks(self) -> Array:
+        """The columns that turn the inequalities into equalities."""
+        return -np.diag(self.sense)[:, self.sense != 0]
+
+    def on_rows(self, weights: Array, rows: int) -> Array:
+        """The combination of the program's rows that equals weights·H."""
+        return np.bincount(self.row, weights, rows)[:, None]
+
+
+@dataclass
+class Proof:
+    """Weights under which the statements need a sum ≥ 0, while every outcome gives less."""
+
+    rows: Array  # the rows with a weight
+    shortfall: float  # by how much, relative to the size of the targets
+
+
+class Hull:
+    """The reachable moments of one program. With caps, a column is a corner of the box of masses."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.caps = program, program.direction.caps
+        self._batch = max(2 * program.rows, 16)
+        if self.caps is None:
+            stride = program.size // max(300, 3 * program.rows)
+            sample = program.outcomes.merged(stride | 1 if stride > 2 else 1)
+            self.pool = sample.features.columns(slice(None))
+        else:
+            self.pool = np.empty((program.rows, 0))
+        self.complete = self.caps is None and self.pool.shape[1] == program.size
+        self._seen = {column.tobytes() for column in self.pool.T}
+        if self.caps is not None:
+            for unit in np.eye(program.rows)[:50]:
+                self.add(np.hstack([self.best(unit[:, None]), self.best(-unit[:, None])]))
+
+    def lines(self, rows: Array | None = None) -> Lines:
+        """The lines of the hard rows, or of those among them where `rows` is true."""
+        program = self.program
+        lower, upper = program.lower[:, 0], program.upper[:, 0]
+        chosen = program.hard.copy() if rows is None else program.hard & rows
+        chosen[0] = self.caps is not None
+        equal = lower == upper
+        kinds = [equal, ~equal & (lower > -np.inf), ~equal & (upper < np.inf)]
+        row = np.concatenate([np.flatnonzero(chosen & kind) for kind in kinds])
+        sense = np.repeat([0.0, 1.0, -1.0], [np.count_nonzero(chosen & kind) for kind in kinds])
+        bound = np.where(sense < 0, upper[row], lower[row])
+        return Lines(row, bound, sense, np.abs(program.centre[row, 0] + bound))
+
+    def best(self, combination: Array) -> Array:
+        """The columns, among all there are, that score highest under a combination of rows."""
+        outcomes = self.program.outcomes
+        if self.caps is not None:
+            return np.sum(outcomes.map(_corner, combination, self.caps), axis=0)
+        if self.complete:
+            return self.pool
+        scores, columns = zip(*outcomes.map(_highest, combination, self._batch))
+        return np.hstack(columns)[:, np.argsort(-np.concatenate(scores))[: self._batch]]
+
+    def add(self, columns: Array) -> bool:
+        """Put columns in the pool, and say whether any was new."""
+        new = {column.tobytes(): column for column in columns.T}
+        fresh = [column for key, column in new.items() if key not in self._seen]
+        self._seen.update(new)
+        if fresh:
+            self.pool = np.column_stack([self.pool, *fresh])
+        return bool(fresh)
+
+    def separate(self, rows: Array | None = None) -> Proof | None:
+        """A verified proof that no distribution meets these rows, if there is one."""
+        lines = self.lines(rows)
+        if not len(lines.row):
+            return None
+        for _ in range(MAX_ROUNDS):
+            values, scale, _ = balanced(lines.of(self.pool))
+            columns = np.hstack([values, lines.slacks()])
+            weights, distance = nearest_to_origin(columns, values.shape[1])
+            if distance < 1e-14:
+                return None
+            y = normal_at(columns, weights, values.shape[1])
+            y = (
+                np.where((y * lines.sense < 0) | (np.abs(y) < 1e-12 * np.abs(y).max()), 0, y)
+                * scale
+            )
+            rivals = self.best(lines.on_rows(y, self.program.rows))
+            checked = lines.of(np.hstack([rivals, self.pool]))
+            doubt = np.abs(y) @ (lines.noise(checked) + _CONSISTENT * np.abs(checked))
+            scores = y @ checked
+            if (scores + doubt < 0).all():
+                size = np.abs(y) @ (lines.target + np.abs(checked[:, scores.argmax()]))
+                return Proof(np.unique(lines.row[y != 0]), float(-scores.max() / size))
+            if not self.add(rivals[:, (scores + doubt)[: rivals.shape[1]] >= 0]):
+                break
+        return None
+
+
+def balanced(values: Array) -> tuple[Array, Array, Array]:
+    """H with its lines and columns scaled to about 1, and the factors of each.
+
+    A line is measured by its shorter side, which is what a rare event's target is small against.
+    """
+    above, below = values.max(axis=1, initial=0), -values.min(axis=1, initial=0)
+    side = np.where((above > 0) & (below > 0), np.minimum(above, below), above + below)
+    scale = 1 / np.maximum(np.where(side > 0, side, 1), 1e-150 * (above + below))
+    scaled = values * scale[:, None]
+    shrink = 1 / np.maximum(np.abs(scaled).max(axis=0, initial=0), 1)
+    return scaled * shrink, scale, shrink
+
+
+def nearest_to_origin(columns: Array, points: int) -> tuple[Array, float]:
+    """The mix of the first `points` columns, plus multiples of the rest, that is nearest to 0."""
+    from scipy.optimize import nnls
+
+    system = np.vstack([columns, np.arange(columns.shape[1]) < points])
+    weights, distance = nnls(system, np.eye(len(system))[-1], maxiter=50 * sum(system.shape))
+    return weights, float(distance)
+
+
+def normal_at(columns: Array, weights: Array, points: int) -> Array:
+    """The shortest y with y·column = −1 on the points in use, and 0 on the slacks in use.
+
+    It is parallel to the least-squares residual, which has lost its digits when it is small.
+    """
+    used = np.flatnonzero(weights)
+    return np.linalg.lstsq(columns[:, used].T, -1.0 * (used < points), rcond=1e-15)[0]
+
+
+def _highest(block: Block, combination: Array, count: int) -> tuple[Array, Array]:
+    scores = block.features.scores(combination)[:, 0]
+    top = np.argpartition(scores, -count)[-count:] if count < len(scores) else np.arange(block.size)
+    return scores[top], block.features.columns(top)
+
+
+def _corner(block: Block, combination: Array, caps: tuple[float, float]) -> Array:
+    most = np.minimum(caps[1] * block.prior, 1) if caps[1] < np.inf else 1.0
+    raised = block.features.scores(combination) > 0
+    return block.features.moments(np.where(raised, most, caps[0] * block.prior))

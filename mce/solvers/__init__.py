@@ -1,0 +1,1 @@
+"""The two engines. They share the Program and nothing else."""

@@ -1,0 +1,68 @@
+"""Handing a program to a CVXPY solver."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC
+
+from mce.errors import InputError, suggestion
+from mce.limits import MAX_CONIC_ENTRIES
+from mce.program import Program
+from mce.program.arrays import Array
+from mce.program.outcomes import Block
+
+
+@cache
+def solver_named(name: str) -> str:
+    """CVXPY's name for an installed solver with exponential cones."""
+    known = SOLVER_MAP_CONIC.get(name.upper())
+    if known is not None and _usable(known):
+        return name.upper()
+    usable = [other for other, solver in SOLVER_MAP_CONIC.items() if _usable(solver)]
+    raise InputError(
+        f"{name!r} is not an installed CVXPY solver with exponential cones."
+        f"{suggestion(name, usable)} Those installed are {', '.join(usable)}."
+    )
+
+
+def _usable(solver: Any) -> bool:
+    return cp.ExpCone in solver.SUPPORTED_CONSTRAINTS and solver.is_installed()
+
+
+def run(problem: cp.Problem, solver: str, step: float = 0.8) -> bool:
+    """Solve as tightly as the solver allows, and say whether it left values to be judged."""
+    options: dict[str, Any] = {}
+    if solver == "CLARABEL":
+        options = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-12)
+        options |= {"max_step_fraction": step, "static_regularization_constant": 1e-12}
+        options["accept_unknown"] = True
+    elif solver == "SCS":
+        options = {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 50_000}
+    with warnings.catch_warnings():
+        # CVXPY warns of inaccuracy, which the certificate measures.
+        warnings.simplefilter("ignore")
+        try:
+            problem.solve(solver=solver, warm_start=False, **options)
+        except cp.SolverError:
+            return False
+    return all(variable.value is not None for variable in problem.variables())
+
+
+def gathered(program: Program) -> Block:
+    """All outcomes as one dense block."""
+    if not program.outcomes.in_memory:
+        raise InputError("The conic engine needs the rows in memory; these are on a cluster.")
+    if program.size * program.rows > MAX_CONIC_ENTRIES:
+        raise InputError(
+            f"The conic engine takes at most {MAX_CONIC_ENTRIES:,} coefficients, and this problem "
+            f'has {program.size * program.rows:,}. Use method="newton".'
+        )
+    return program.outcomes.merged()
+
+
+def matrix_of(block: Block) -> Array:
+    return block.features.columns(slice(None))

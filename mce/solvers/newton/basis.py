@@ -1,0 +1,89 @@
+"""A better basis for the features, by QR, and redundancy judged at the level of rounding."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.linalg
+
+from mce.program import Program
+from mce.program.arrays import LAST_BITS, Array
+from mce.program.directions import Direction
+from mce.program.features import Dense
+from mce.program.outcomes import Block
+
+# The weight of an outcome with no mass yet: it may get some, so the basis must not ignore it.
+_FLOOR = 1e-14
+
+
+class Basis:
+    """Triangular factors of a program's features, block by block, with no Gram matrix formed."""
+
+    def __init__(self, program: Program) -> None:
+        self._centre = np.abs(program.centre[:, 0])
+        sample = program.outcomes.merged(program.size // 500 | 1).features
+        typical = np.quantile(np.abs(sample.columns(slice(None))), 0.9, axis=1) + self._centre
+        self._typical = np.where(typical > 0, typical, np.inf)
+        factor = _triangle(program.outcomes.map(_even_factor, self._typical))
+        self.even = factor / abs(factor[0, 0])  # under nearly equal weights that sum to 1
+
+    def dependent(self, rows: Array) -> Array:
+        """Which of these rows the others determine, to within the rounding of the features."""
+        if not len(rows):
+            return rows
+        size = np.linalg.norm(self.even[:, rows], axis=0)
+        noise = LAST_BITS * (self._centre[rows] + size) + 1e-300
+        _, singular, vectors = np.linalg.svd(self.even[1:, rows] / noise)
+        null = vectors[np.count_nonzero(singular > 2 * np.sqrt(len(rows))) :]
+        if not len(null):
+            return rows[:0]
+        # A row with a large target can be recovered from small ones, and not the reverse.
+        ease = (self._centre[rows] + 1e-3 * size + 1e-300) / noise * np.linspace(1, 2, len(rows))
+        order = scipy.linalg.qr(null * ease, mode="r", pivoting=True)[1]
+        return np.sort(rows[order[: len(null)]])
+
+    def change(
+        self, program: Program, link: Direction, fixed: Array, loose: Array, bound: Array
+    ) -> Array:
+        """M such that Mᵀ G has its `fixed` rows orthonormal under the present curvature, with
+        target 0, and its `loose` rows orthogonal to them, with their bounds unchanged.
+        """
+        change = np.eye(program.rows)
+        if not len(fixed):
+            return change
+        change[0, fixed] = -bound[fixed]
+        weighted = _triangle(program.outcomes.map(_curved_factor, link))
+        weighted = np.vstack([weighted / (abs(weighted[0, 0]) or 1), np.sqrt(_FLOOR) * self.even])
+        # The rarest rows come first, so that nothing larger is mixed into them.
+        rarity = np.linalg.norm(weighted, axis=0) / np.linalg.norm(self.even, axis=0)
+        fixed = fixed[np.argsort(rarity[fixed], kind="stable")]
+        factor = _triangle([weighted @ change[:, np.r_[fixed, loose]]])
+        count = len(fixed)
+        change[:, fixed] = scipy.linalg.solve_triangular(
+            factor[:count, :count], change[:, fixed].T, trans="T", check_finite=False
+        ).T
+        change[:, loose] -= change[:, fixed] @ factor[:count, count:]
+        return change
+
+
+def rebased(block: Block, change: Array) -> Block:
+    return replace(block, features=Dense(change.T @ block.features.columns(slice(None))))
+
+
+def _triangle(factors: list[Array]) -> Array:
+    """The square R of the stacked matrices."""
+    width = factors[0].shape[1]
+    return np.linalg.qr(np.vstack([*factors, np.zeros((width, width))]), mode="r")
+
+
+def _even_factor(block: Block, typical: Array) -> Array:
+    columns = block.features.columns(slice(None))
+    # Far outliers are scaled down, or they alone would decide what is independent.
+    return _triangle([(columns / np.abs(columns / typical[:, None]).max(axis=0)).T])
+
+
+def _curved_factor(block: Block, link: Direction) -> Array:
+    assert block.p is not None
+    weights = np.nan_to_num(link.curvature(block.p, block), posinf=0)
+    return _triangle([block.features.columns(slice(None)).T * np.sqrt(weights)])

@@ -1,0 +1,115 @@
+"""The one Newton loop. It asks for a step, judges it, and retires members as they finish."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mce.program import Program
+from mce.program.arrays import Array, dot, pick
+from mce.solvers.newton.dual import Point, evaluate
+from mce.solvers.newton.start import begin
+from mce.solvers.newton.steps import Newton
+
+# Multipliers that move by less than this share have stopped. On a boundary they never do.
+_STEADY = 1e-7
+# No distribution in float64 is this far from a prior, so a dual bound beyond it means trouble.
+_RUNAWAY = 1e9
+_PATIENCE = 3
+
+
+@dataclass(frozen=True)
+class Persistence:
+    """How long the loop keeps trying."""
+
+    iterations: int = 60
+    backtracks: int = 9
+    # Once Φ has stopped falling, steps this long still count as progress, as toward a rare event.
+    progress: float = np.inf
+
+
+@dataclass(slots=True)
+class Iterate:
+    """Where the loop ended. `settled` marks the members whose multipliers converged."""
+
+    theta: Array
+    settled: Array
+    dependent: Array
+    hessian: Array
+    iterations: int
+
+
+def solve(program: Program, start: Array | None = None, *, iterations: int = 60) -> Iterate:
+    """Minimise the dual. Nothing here is trusted until the certificate has checked it."""
+    with np.errstate(all="ignore"):
+        point, stepper, sound = begin(program, start, _pilot)
+        result = iterate(program, point, stepper, stepper.scale(), Persistence(iterations))
+    if not sound:
+        result.settled[:] = False
+    return result
+
+
+def _pilot(program: Program) -> tuple[Array, Array] | None:
+    result = solve(program, iterations=25)
+    return (result.theta, result.hessian) if result.settled[0] else None
+
+
+def iterate(
+    program: Program, point: Point, stepper: Newton, scale: Array, persistence: Persistence
+) -> Iterate:
+    """Step from `point` until the multipliers, measured in `scale`, stop moving."""
+    theta, settled = np.empty(point.theta.shape), np.zeros(len(point.value), bool)
+    active, idle = np.arange(len(settled)), np.zeros(len(settled))
+    for count in range(1, persistence.iterations + 1):
+        step, decrement = stepper.propose(program, point)
+        alive, last = point.value > -_RUNAWAY, count == persistence.iterations
+        moving = (decrement > stepper.tolerance) & alive
+        # In a batch, retiring members costs more than a few spare steps on them.
+        if last or np.count_nonzero(moving) <= 0.75 * len(active):
+            length = np.abs(step * scale).max(axis=0)
+            reach = 1 + np.abs(point.theta * scale).max(axis=0)
+            steady = ~moving & alive & (length <= _STEADY * reach)
+            idle += ~(moving | (length > persistence.progress))
+            done = steady | ~alive | (idle > _PATIENCE) | last
+            theta[:, active] = np.where(steady, point.theta + step, point.theta)
+            settled[active] = steady
+            if done.all():
+                break
+            if done.any():
+                rest = np.flatnonzero(~done)
+                program, point = program.members(rest), point.members(rest)
+                step, scale = pick(step, rest), pick(scale, rest)
+                active, idle, decrement = active[rest], idle[rest], decrement[rest]
+        point = _search(program, point, step, decrement, stepper.curved, persistence.backtracks)
+    return Iterate(theta, settled, stepper.dependent, stepper.hessian, count)
+
+
+def _search(
+    program: Program, point: Point, step: Array, decrement: Array, curved: bool, tries: int
+) -> Point:
+    """Take the step where it lowers Φ enough, and a shorter one elsewhere."""
+    trial = evaluate(program, point.theta + step, curved)
+    rise = trial.value - point.value
+    good = (rise <= -1e-4 * decrement) & (rise > -np.inf)
+    if good.all():
+        return trial
+    # Near the optimum, the fall in Φ is below its rounding error and the step is taken on trust.
+    size = np.abs(program.centre) + np.abs(point.moments)
+    noise = 1e-13 * (1 + np.abs(point.value) + dot(np.abs(point.theta), size))
+    bad = np.flatnonzero(~(good | (np.maximum(np.abs(rise), decrement / 1e3) <= noise)))
+    if not len(bad):
+        return trial
+    if len(bad) < len(good):
+        program, point = program.members(bad), point.members(bad)
+        step, decrement, rise = pick(step, bad), decrement[bad], rise[bad]
+    if tries == 0 or not np.isfinite(decrement).any():
+        retried = evaluate(program, point.theta, curved)
+        retried.value[:] = -np.inf  # no step helps, so the loop gives this member up
+    else:
+        # The parabola through both values, unless the step overflowed.
+        shrink = np.clip(decrement / (2 * (rise + decrement)), 0.2, 0.5)
+        shrink = np.where(np.isfinite(rise), shrink, 0.05)
+        retried = _search(program, point, step * shrink, decrement * shrink, curved, tries - 1)
+    trial.assign(bad, retried)
+    return trial

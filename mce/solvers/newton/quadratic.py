@@ -1,0 +1,92 @@
+"""The Newton step: the minimiser of Φ's quadratic model, with the signs that inequalities need."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from mce.program.arrays import Array
+
+# Relative to the diagonal: enough to factor a singular Hessian, too little to slow Newton.
+_RIDGE = 1e-14
+# Up to this size, elimination across a batch beats one LAPACK call per member.
+_VECTORISED_ROWS = 10
+_PATIENCE = 5
+
+
+def solve_symmetric(hessian: Array, right: Array) -> Array:
+    """H⁻¹ right for each member, with a ridge wherever H is singular."""
+    rows, _, batch = hessian.shape
+    if batch > 1 and rows <= _VECTORISED_ROWS:
+        return _eliminate(hessian, right)
+    if batch > 1:
+        return np.hstack([solve_symmetric(hessian[..., [k]], right[:, [k]]) for k in range(batch)])
+    matrix, ridge = hessian[:, :, 0].copy(), _RIDGE
+    diagonal = matrix.reshape(-1)[:: rows + 1]
+    while ridge < 1:
+        diagonal *= 1 + ridge
+        _, solution, failed = dposv(matrix.T, right)
+        if not failed:
+            return solution
+        np.maximum(diagonal, 1e-300, out=diagonal)
+        ridge *= 100
+    return right / diagonal[:, None]
+
+
+def _eliminate(hessian: Array, right: Array) -> Array:
+    matrix, solution = hessian.copy(), right.copy()
+    for k in range(len(matrix)):
+        pivot = np.maximum(matrix[k, k], _RIDGE * hessian[k, k] + 1e-300)
+        column = matrix[k + 1 :, k]
+        matrix[k, k + 1 :] /= pivot
+        solution[k] /= pivot
+        matrix[k + 1 :, k + 1 :] -= column[:, None] * matrix[k, k + 1 :]
+        solution[k + 1 :] -= column * solution[k]
+    for k in range(len(matrix) - 1, 0, -1):
+        solution[:k] -= matrix[:k, k] * solution[k]
+    return solution
+
+
+def times(hessian: Array, vector: Array) -> Array:
+    if hessian.shape[2] == 1:
+        return hessian[:, :, 0] @ vector
+    return np.einsum("jkb,kb->jb", hessian, vector)
+
+
+def bounded_step(hessian: Array, moments: Array, theta: Array, lower: Array, upper: Array) -> Array:
+    """The step after which θ > 0 only where the model meets `lower`, and θ < 0 only at `upper`.
+
+    This is block principal pivoting: guess which bounds bind, solve, and switch every wrong
+    guess. When that stops reducing their number, one switch at a time guarantees an end.
+    """
+    equal = lower == upper
+    side = np.where(equal, 1.0, np.sign(theta))
+    noise = 1e-15 * np.abs(moments)
+    fewest = np.full(theta.shape[1], np.inf)
+    misses = np.zeros(theta.shape[1])
+    for _ in range(50 + 5 * len(theta)):
+        step = _step_on(side, hessian, moments, theta, np.where(side > 0, lower, upper))
+        reached = moments + times(hessian, step)
+        violated = (reached < lower - noise).astype(float) - (reached > upper + noise)
+        wrong = np.where(side == 0, violated != 0, ~equal & (side * (theta + step) < 0))
+        count = wrong.sum(axis=0)
+        if not count.any():
+            return step
+        misses = np.where(count < fewest, 0, misses + 1)
+        fewest = np.minimum(fewest, count)
+        wrong &= (misses < _PATIENCE) | (wrong.cumsum(axis=0) == count)
+        side = np.where(wrong, np.where(side == 0, violated, 0), side)
+    return np.where(equal | (side * (theta + step) > 0), step, -theta)
+
+
+def _step_on(side: Array, hessian: Array, moments: Array, theta: Array, bound: Array) -> Array:
+    """Meet the bounds of the rows with a side, and send the other multipliers to 0."""
+    free = side != 0
+    step = np.where(free, 0, -theta)
+    right = np.where(free, bound - moments - times(hessian, step), 0)
+    if theta.shape[1] == 1:
+        rows = np.flatnonzero(free)
+        step[rows] = solve_symmetric(hessian[rows[:, None], rows], right[rows])
+        return step
+    masked = np.where(free & free[:, None], hessian, np.eye(len(theta))[:, :, None])
+    return step + solve_symmetric(masked, right)

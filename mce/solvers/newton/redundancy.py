@@ -1,0 +1,57 @@
+"""Equalities that repeat what the others say. Newton holds their multipliers at 0."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
+
+from mce.program import Program
+from mce.program.arrays import Array
+from mce.program.outcomes import Block
+
+# The share of a row's variance below which the Hessian cannot tell it from a dependent one.
+_RESOLUTION = 1e-11
+NONE: Array = np.empty(0, dtype=np.intp)
+
+
+def dependent_rows(program: Program, hessian: Array) -> Array:
+    """Equality rows that are combinations of others, as far as this Hessian can tell."""
+    rows, matrix = None, hessian[:, :, 0]
+    if program.has_inequalities or program.variance is not None:
+        rows = np.flatnonzero(program.equalities)
+        matrix = matrix[rows[:, None], rows]
+    factor, failed = dpotrf(matrix, clean=False)
+    if not failed and (factor.diagonal() ** 2 > 1e-7 * matrix.diagonal()).all():
+        return NONE
+    # Falling weights make the pivoting keep the constant row, and then earlier statements.
+    weights = np.linspace(1, 0.3, len(matrix)) / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
+    scaled = matrix * weights * weights[:, None]
+    if not np.isfinite(scaled).all():
+        return NONE
+    _, order, rank, _ = dpstrf(scaled, tol=_RESOLUTION)
+    dependent = np.sort(order[rank:] - 1)
+    return dependent if rows is None else rows[dependent]
+
+
+def truly_dependent(program: Program, hessian: Array, dependent: Array) -> bool:
+    """Whether the dependence holds on every outcome, and not just where the mass lies now."""
+    matrix = hessian[:, :, 0]
+    others = program.equalities.copy()
+    others[dependent] = False
+    rows = np.flatnonzero(others)
+    size = np.sqrt(np.maximum(matrix.diagonal(), 0))
+    # One generic combination of the dependences tests them all.
+    mix = np.zeros((program.rows, 1))
+    mix[dependent, 0] = (2 + np.sin(dependent)) / np.where(size > 0, size, 1)[dependent]
+    factor, _ = dpotrf(matrix[rows[:, None], rows])
+    mix[rows] = -dpotrs(factor, matrix[rows] @ mix)[0]
+    return max(program.outcomes.map(_largest_score, mix)) <= 1e-11 * float(
+        size @ abs(mix[:, 0]) + 1
+    )
+
+
+def _largest_score(block: Block, mix: Array) -> float:
+    scores = np.abs(block.features.scores(mix))
+    if block.log_prior.min() == -np.inf:
+        scores = np.where(block.log_prior == -np.inf, 0, scores)
+    return float(scores.max())

@@ -1,0 +1,180 @@
+"""Rounds of the Newton loop for problems that one plain run does not settle.
+
+Each round changes to a basis that suits the present masses, and solves for an increment on top of
+the scores already found, so large multipliers cost no accuracy. Forward, a prior that spans many
+decades is brought in gradually. Reverse, a proximal term is relaxed round by round.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mce.program import Program
+from mce.program.arrays import Array
+from mce.program.directions import FORWARD, Direction, Proximal
+from mce.program.outcomes import Block, Outcomes
+from mce.solvers.newton.basis import Basis, rebased
+from mce.solvers.newton.dual import evaluate
+from mce.solvers.newton.loop import Persistence, iterate
+from mce.solvers.newton.redundancy import dependent_rows
+from mce.solvers.newton.steps import Newton
+
+_ROUNDS = 6
+_PROXIMAL_ROUNDS = 30
+_MAX_REACH = 1e6
+# Structured features of more entries than this are never made dense.
+_REBASED_ENTRIES = 1 << 23
+
+
+@dataclass
+class Refined:
+    """The state after a round. Its blocks hold the masses, and the scores as their offset."""
+
+    theta: Array
+    outcomes: Outcomes
+    dependent: Array
+    settled: bool
+
+
+def refine(program: Program, start: Array | None = None) -> Iterator[Refined]:
+    """Ever better states for a feasible program with no forced zeros."""
+    rounds = _Rounds(program, start)
+    if program.direction.name == "reverse":
+        yield from _proximal(rounds)
+        return
+    if start is None and program.direction is FORWARD:
+        _temper(rounds)
+    for count in range(_ROUNDS):
+        rounds.run(program.direction, firm=count % 2 == 1)
+        yield rounds.state
+
+
+def _temper(rounds: _Rounds) -> None:
+    """Solve under the prior raised to growing powers, each answer predicting the next."""
+    original = rounds.state.outcomes
+    lows, highs = zip(*original.map(_log_prior_range))
+    stages = int(np.ceil(np.log(max(max(highs) - min(lows), 1) / 25) / np.log(3)))
+    for stage in range(stages, 0, -1):
+        rounds.run(FORWARD, firm=False, power=3.0**-stage)
+        rounds.state.theta *= 3
+        rounds.state.outcomes = rounds.state.outcomes.transform(_sharpened, 3.0)
+
+
+def _proximal(rounds: _Rounds) -> Iterator[Refined]:
+    program = rounds.program
+    reach, last_change = 10 / program.size, np.inf
+    for count in range(_PROXIMAL_ROUNDS):
+        link = Proximal(reach, program.direction.caps)
+        change = rounds.run(link, firm=reach == _MAX_REACH and count % 2 == 1)
+        if reach >= 1e3:
+            rounds.state.settled &= change <= 1e-14 or last_change / 2 < change <= 1e-9
+            yield rounds.state
+        reach, last_change = min(30 * reach, _MAX_REACH), change
+
+
+class _Rounds:
+    def __init__(self, program: Program, start: Array | None) -> None:
+        self.program = program
+        theta = np.zeros((program.rows, 1)) if start is None else start.copy()
+        reverse = program.direction.name == "reverse"
+        outcomes = program.outcomes.transform(_begun, theta, reverse, program.size)
+        entries = program.size * program.rows
+        dense = entries <= _REBASED_ENTRIES or all(outcomes.map(_is_dense))
+        self.basis = Basis(program) if dense else None
+        self.persistence = Persistence(int(np.clip(3e8 / entries, 60, 1000)), 60, progress=0.01)
+        self.even = None if dense else sum(outcomes.map(_even_gram)) / program.size
+        self.state = Refined(theta, outcomes, self._dependent(program.equalities), False)
+
+    def _dependent(self, fixed: Array) -> Array:
+        if self.basis is not None:
+            return self.basis.dependent(np.flatnonzero(fixed)[1:])
+        return dependent_rows(self.program.relaxed(self.program.equalities), self.even)
+
+    def run(self, link: Direction, firm: bool, power: float = 1.0) -> float:
+        """One round, and the most that a mass moved. If `firm`, binding rows become equalities."""
+        program, state = self.program, self.state
+        fixed, held = program.equalities, state.dependent
+        if firm and program.has_inequalities:
+            fixed = fixed | (program.hard & (state.theta[:, 0] != 0))
+            held = self._dependent(fixed)
+        bound = program.binding_bound(state.theta)[:, 0].copy()
+        change = None
+        if self.basis is not None:
+            solved = np.setdiff1d(np.flatnonzero(fixed)[1:], held)
+            current = replace(program, outcomes=state.outcomes)
+            change = self.basis.change(current, link, solved, np.flatnonzero(~fixed), bound)
+            bound[solved] = 0
+            scale = np.linalg.norm(self.basis.even @ change, axis=0)
+        else:
+            scale = np.sqrt(self.even[:, :, 0].diagonal())
+        # A fixed row's unknown is its increment. The others keep their multiplier, for its sign.
+        start = np.where(fixed[:, None], 0, state.theta)
+        work = replace(
+            program,
+            outcomes=state.outcomes.transform(_prepared, change, start, power),
+            direction=link,
+            lower=np.where(fixed, bound, program.lower[:, 0])[:, None],
+            upper=np.where(fixed, bound, program.upper[:, 0])[:, None],
+            centre=np.zeros_like(program.centre),
+        )
+        point = evaluate(work, start.copy(), curved=True)
+        assert point.hessian is not None
+        # Reverse, the decrement already measures the relative change of every mass.
+        scale = scale[:, None] * (link.name == "forward")
+        result = iterate(work, point, Newton(point.hessian, held), scale, self.persistence)
+        moved = result.theta - start
+        theta = state.theta + (moved if change is None else change @ moved)
+        theta = np.where(fixed[:, None], theta, result.theta)
+        outcomes, changes = state.outcomes.transform_and_map(_advanced, link, change, moved, power)
+        flipped = (theta * state.theta < 0)[:, 0] & fixed & ~program.equalities
+        if flipped.any() or not (np.isfinite(theta).all() and np.isfinite(changes).all()):
+            state.settled = False
+            return np.inf
+        self.state = Refined(theta, outcomes, state.dependent, bool(result.settled[0]))
+        return max(changes)
+
+
+def _is_dense(block: Block) -> bool:
+    return block.features.is_dense
+
+
+def _even_gram(block: Block) -> Array:
+    return block.features.gram(np.ones((block.size, 1)))
+
+
+def _log_prior_range(block: Block) -> tuple[float, float]:
+    return float(block.log_prior.min()), float(block.log_prior.max())
+
+
+def _begun(block: Block, theta: Array, reverse: bool, size: int) -> Block:
+    scores = block.features.scores(theta)
+    if reverse:
+        return replace(block, offset=scores - 1, p=block.full((block.prior + 1 / size) / 2))
+    p = np.exp(np.minimum(scores + block.log_prior, 0)) if theta.any() else np.ones((1, 1)) / size
+    return replace(block, offset=scores, p=block.full(p))
+
+
+def _sharpened(block: Block, factor: float) -> Block:
+    assert block.offset is not None
+    return replace(block, offset=factor * block.offset)
+
+
+def _prepared(block: Block, change: Array | None, start: Array, power: float) -> Block:
+    """The block as a round's loop sees it, with its present scores at θ = `start`."""
+    if change is not None:
+        block = rebased(block, change)
+    if start.any():
+        block = replace(block, offset=block.scores(-start))
+    return block if power == 1 else block.with_prior(power * block.log_prior)
+
+
+def _advanced(
+    block: Block, link: Direction, change: Array | None, moved: Array, power: float
+) -> tuple[Block, float]:
+    work = _prepared(block, change, np.zeros(1), power)
+    scores = work.scores(moved)
+    p = link.link(scores.copy(), work)[0]
+    return replace(block, offset=scores, p=p), float(np.abs(p - block.p).max())

@@ -1,0 +1,82 @@
+"""Where the loop begins, and with which kind of step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mce.errors import InputError
+from mce.limits import MAX_NEWTON_ROWS
+from mce.program import Program
+from mce.program.arrays import Array
+from mce.program.directions import Capped
+from mce.program.outcomes import Block, Outcomes
+from mce.solvers.newton.dual import Point, evaluate
+from mce.solvers.newton.redundancy import dependent_rows, truly_dependent
+from mce.solvers.newton.steps import Newton, QuasiNewton, Raking
+
+# Below this much work per pass, a pass costs less than the loop around it.
+_CHEAP_PASS = 40_000
+_MIN_THINNED = 2_000
+
+Pilot = Callable[[Program], tuple[Array, Array] | None]
+
+
+def begin(program: Program, start: Array | None, pilot: Pilot) -> tuple[Point, Newton, bool]:
+    """The first point, a stepper, and whether the rows that it holds still are truly redundant.
+
+    `pilot` solves a smaller program, and returns its multipliers and Hessian if it settles.
+    """
+    theta = np.zeros((program.rows, program.batch)) if start is None else start.copy()
+    if program.batch == 1 and Raking.suits(program):
+        return evaluate(program, theta, curved=False), Raking(), True
+    if program.rows > MAX_NEWTON_ROWS:
+        raise InputError(
+            f"The statements have {program.rows - 1:,} components. The limit is "
+            f"{MAX_NEWTON_ROWS:,}, unless all are margins with exact targets, in the forward "
+            "direction."
+        )
+    gram_cost = 1.0
+    if program.batch == 1 and program.size * program.rows > _CHEAP_PASS:
+        gram_cost = _gram_cost(program)
+        guess = pilot(_thinned(program)) if start is None and _can_thin(program) else None
+        if guess is not None:
+            theta, hessian = guess
+            dependent = dependent_rows(program, hessian)
+            if not len(dependent) or truly_dependent(program, hessian, dependent):
+                stepper = QuasiNewton(hessian, dependent, gram_cost)
+                return evaluate(program, theta, curved=False), stepper, True
+    point = evaluate(program, theta, curved=True)
+    assert point.hessian is not None
+    dependent = dependent_rows(program, point.hessian)
+    sound = not len(dependent) or truly_dependent(program, point.hessian, dependent)
+    if gram_cost > 2.5:
+        return point, QuasiNewton(point.hessian, dependent, gram_cost), sound
+    return point, Newton(point.hessian, dependent), sound
+
+
+def _gram_cost(program: Program) -> float:
+    if not program.outcomes.in_memory:
+        return 1.0  # reading a partition costs more than any arithmetic on it
+    return program.outcomes.blocks[0].features.gram_cost
+
+
+def _stride(program: Program) -> int:
+    wanted = max(_MIN_THINNED, 100 * program.rows, min(program.size // 32, 1 << 16))
+    return program.size // wanted | 1  # an odd stride seldom falls in step with periodic data
+
+
+def _can_thin(program: Program) -> bool:
+    if _stride(program) < 5 or isinstance(program.direction, Capped):
+        return False
+    # A product space is in lattice order, where every k-th outcome is no fair sample.
+    return all(program.outcomes.map(_is_sample))
+
+
+def _is_sample(block: Block) -> bool:
+    return block.features.exchangeable
+
+
+def _thinned(program: Program) -> Program:
+    return program.on(Outcomes([program.outcomes.merged(_stride(program))]))

@@ -1,0 +1,129 @@
+"""Ways to propose a step: exact Newton, quasi-Newton, and sweeps over margins."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mce.program import Program
+from mce.program.arrays import Array, dot
+from mce.program.features import Affine, Margins, Subset
+from mce.solvers.newton.dual import Point
+from mce.solvers.newton.quadratic import bounded_step, solve_symmetric, times
+from mce.solvers.newton.redundancy import NONE
+
+
+class Newton:
+    """Steps from the exact Hessian at every point."""
+
+    curved = True  # whether the next pass should bring the Hessian
+    tolerance = 1e-14  # a step with a smaller decrement leaves no error worth another pass
+
+    def __init__(self, hessian: Array, dependent: Array = NONE) -> None:
+        self.hessian, self.dependent = hessian, dependent
+        self._free = np.delete(np.arange(len(hessian)), dependent) if len(dependent) else None
+
+    def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
+        """A step, and its decrement: twice the fall in Φ that the model predicts."""
+        if point.hessian is not None:
+            self.hessian = point.hessian
+        parts = point.moments, point.theta, program.lower, program.upper
+        free = self._free
+        if free is None:
+            return _step(program, self.hessian, *parts)
+        step = np.zeros(point.theta.shape)
+        hessian = self.hessian[free[:, None], free]
+        step[free], decrement = _step(program, hessian, *(part[free] for part in parts))
+        return step, decrement
+
+    def scale(self) -> Array:
+        """The size of each row's feature, in which a change of its multiplier is measured."""
+        return np.sqrt(np.abs(self.hessian.diagonal().T))
+
+
+def _step(
+    program: Program, hessian: Array, moments: Array, theta: Array, lower: Array, upper: Array
+) -> tuple[Array, Array]:
+    if program.has_inequalities:
+        step = bounded_step(hessian, moments, theta, lower, upper)
+        return step, np.abs(dot(step, times(hessian, step)))
+    shortfall = lower - moments
+    step = solve_symmetric(hessian, shortfall)
+    return step, dot(step, shortfall)
+
+
+class QuasiNewton(Newton):
+    """BFGS updates of an earlier Hessian, which is recomputed when that saves passes."""
+
+    curved = False
+
+    def __init__(self, hessian: Array, dependent: Array, gram_cost: float) -> None:
+        super().__init__(hessian, dependent)
+        self._gram_cost = gram_cost
+        self._last: tuple[Point, float] | None = None
+
+    def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
+        if self._last is not None and point.hessian is None:
+            self._update(program, self._last[0], point)
+        step, decrement = super().propose(program, point)
+        now = max(float(decrement[0]), 1e-300)
+        rate = 1e-3 if self._last is None else min(max(now / self._last[1], 1e-4), 0.9)
+        self.tolerance = 1e-23 / rate
+        passes_left = np.log(self.tolerance / now) / np.log(rate)
+        # A fresh Hessian ends the search in about four more passes.
+        self.curved = now > 1 or (point.hessian is None and passes_left > self._gram_cost + 5)
+        self._last = point, now
+        return step, decrement
+
+    def _update(self, program: Program, before: Point, after: Point) -> None:
+        moved, change = after.theta - before.theta, after.moments - before.moments
+        predicted = times(self.hessian, moved)
+        gained, expected = dot(moved, change)[0], dot(moved, predicted)[0]
+        if gained > 0 and expected > 0:
+            update = change * change.T / gained - predicted * predicted.T / expected
+            self.hessian = self.hessian + update[:, :, None]
+
+
+class Raking(Newton):
+    """Sweeps of proportional fitting, for margins with too many cells for a Hessian."""
+
+    curved = False
+    tolerance = 1e-24
+    _SWEEPS = 40
+
+    def __init__(self) -> None:
+        # Margins always overlap in their totals; the certificate names no particular cell.
+        super().__init__(np.ones((1, 1, 1)))
+
+    @staticmethod
+    def suits(program: Program) -> bool:
+        if program.rows < 600 or len(program.outcomes) > 1 or not program.outcomes.in_memory:
+            return False
+        features = program.outcomes.blocks[0].features
+        if not (isinstance(features, Affine) and program.direction.rescales):
+            return False
+        raw = features.raw.whole if isinstance(features.raw, Subset) else features.raw
+        return isinstance(raw, Margins) and raw.partitions and bool(program.equalities.all())
+
+    def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
+        shortfall, targets = program.lower - point.moments, program.centre[1:, 0]
+        step = np.zeros(point.theta.shape)
+        if (np.abs(shortfall[1:, 0]) <= 2e-11 * targets).all():
+            return step, np.zeros(1)
+        block = program.outcomes.blocks[0]
+        p = program.direction.link(block.scores(point.theta), block)[0]
+        raw = block.features.raw  # type: ignore[attr-defined]
+        if isinstance(raw, Subset):
+            raw, p = raw.whole, raw.padded(p)
+        factors = np.ones(len(targets))
+
+        def correction(rows: slice, masses: Array) -> Array:
+            factors[rows] = np.where(masses > 0, targets[rows] / masses, 1)
+            return factors[rows]
+
+        for _ in range(self._SWEEPS):
+            raw.rake(p[:, 0], correction)
+            step[1:, 0] += np.log(factors)
+            if not np.abs(factors - 1).max() > 4e-11:
+                break
+        step[0] = targets @ step[1:]
+        return step, np.abs(dot(step, shortfall))
