@@ -16,7 +16,9 @@ MAX_MARGIN_CELLS = 20_000_000
 MAX_OUTCOMES = 2**26
 MAX_VARIABLES = 60
 # Bytes in a problem file.
-MAX_PROBLEM_FILE_BYTES = 8_000_000
+MAX_PROBLEM_FILE_BYTES = 4_000_000
+# Nesting of tables and lists in a problem file.
+MAX_PROBLEM_FILE_DEPTH = 32
 # Members of a sweep that is written out on the command line.
 MAX_COMMAND_SWEEP = 1_000_000
 # Statement components that one Newton step solves for; its Hessian is their square.

@@ -75,12 +75,14 @@ def factorise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _factorise_narrow_integers(
     values: np.ndarray, lo: int, span: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    offsets = np.empty(len(values), code_dtype(span))
+    are_offsets = lo == 0 and values.dtype == code_dtype(span)
+    offsets = values if are_offsets else np.empty(len(values), code_dtype(span))
     present = np.zeros(span, bool)
     for rows in _blocks(len(values)):
         block = np.subtract(values[rows], lo, dtype=np.intp, casting="unsafe")
-        offsets[rows] = block
         present[block] = True
+        if not are_offsets:
+            offsets[rows] = block
     levels = np.flatnonzero(present) + lo
     if len(levels) == span:
         return offsets, levels
@@ -142,7 +144,9 @@ def from_codes(codes: np.ndarray, distinct: Sequence[Any]) -> Column:
         present.sort(key=lambda code: str(distinct[code]))
     table = np.full(len(distinct) + 1, MISSING, code_dtype(len(present)))
     table[present] = np.arange(len(present))
-    return Column(_recode(codes, table), tuple(distinct[code] for code in present))
+    if codes.dtype != table.dtype or present != list(range(len(distinct))):
+        codes = _recode(codes, table)
+    return Column(codes, tuple(distinct[code] for code in present))
 
 
 def _is_missing(value: Any) -> bool:

@@ -47,6 +47,8 @@ def wrap_frame(data: Any) -> Any:
 
 def from_series(name: str, native: Any) -> Column:
     """A column from a series, sharing its memory if it holds plain numbers."""
+    if is_pandas(native, "Series"):
+        return _from_pandas(name, native)
     nw = narwhals()
     if type(native).__module__.startswith("pyarrow") and not hasattr(native, "chunks"):
         native = sys.modules["pyarrow"].chunked_array([native])
@@ -58,12 +60,27 @@ def from_series(name: str, native: Any) -> Column:
         raise InputError(f"Column {name!r} must hold one number or label in each row, not {dtype}.")
     if dtype.is_numeric() or dtype == nw.Boolean:
         return from_array(name, series.to_numpy())
-    if series.implementation.is_pandas() and dtype not in (nw.Object, nw.Unknown):
-        codes, distinct = series.to_native().factorize()
-        return from_codes(codes, distinct.tolist())
     if dtype not in (nw.String, nw.Categorical, nw.Enum):
         return from_array(name, np.fromiter(series.to_list(), object, len(series)))
     return _from_text(series)
+
+
+def _from_pandas(name: str, series: Any) -> Column:
+    """Narwhals hides a categorical's codes, and costs more per column than a small solve."""
+    dtype = series.dtype
+    if dtype.name == "category":
+        return from_codes(series.array.codes, dtype.categories.tolist())
+    if isinstance(dtype, np.dtype) and dtype.kind not in "Mm":
+        return from_array(name, series.to_numpy())
+    if dtype.kind in "biuf":
+        return from_array(name, series.to_numpy(float, na_value=np.nan))
+    try:
+        codes, distinct = series.factorize()
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            f"Column {name!r} must hold one number or label in each row, not {dtype}."
+        ) from None
+    return from_codes(codes, distinct.tolist())
 
 
 def _from_text(series: Any) -> Column:

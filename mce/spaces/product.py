@@ -29,7 +29,7 @@ class Space(Outcomes):
         self.variables: tuple[Any, ...] = variables
         self._axes = _axes(variables)
         self.is_continuous = _is_continuous(variables)
-        self.shape = () if self.is_continuous else tuple(len(v.values) for v in self.variables)
+        self.shape = () if self.is_continuous else tuple(len(self[n].values) for n in self._axes)
         self.size = 0 if self.is_continuous else math.prod(self.shape)
         check_size(self.shape)
         self._restrict(where)
