@@ -1,0 +1,52 @@
+"""The data file that a problem names."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from mce.errors import InputError, suggestion
+from mce.extras import require
+from mce.files.csv_layout import CsvSettings
+from mce.files.csv_table import CsvTable
+from mce.spaces.tables import FrameTable
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+
+
+class ParquetTable(FrameTable):
+    """The rows of a Parquet file."""
+
+    def __init__(self, path: Path) -> None:
+        arrow = require("pyarrow", "frames", "Reading a Parquet file")
+        parquet = require("pyarrow.parquet", "frames", "Reading a Parquet file")
+        self.path = path
+        try:
+            # An open file, because a path could be taken for the address of a remote store.
+            with path.open("rb") as file:
+                rows = parquet.ParquetFile(file).read()
+        except arrow.ArrowException as error:
+            raise InputError(f"{path.name} cannot be read as Parquet: {error}") from None
+        super().__init__(rows)
+
+
+def read_data(path: Path, csv_entries: dict[str, Any]) -> CsvTable | ParquetTable:
+    """The table in a Parquet file, by its suffix, or else in a CSV file."""
+    if not os.path.isfile(path):
+        near = suggestion(path.name, os.listdir(path.parent)) if os.path.isdir(path.parent) else ""
+        raise InputError(
+            f"There is no data file {str(path)!r}; its path starts at the problem file's "
+            f"folder.{near}"
+        )
+    suffix = path.suffix.lower()
+    if suffix in _WORKBOOKS:
+        raise InputError(f"{path.name} is a workbook. Save its sheet as CSV, and name that file.")
+    try:
+        if suffix not in (".parquet", ".pq"):
+            return CsvTable(path, CsvSettings.from_entries(csv_entries, suffix))
+        if csv_entries:
+            raise InputError(f"[csv] does not apply to the Parquet file {path.name}. Remove it.")
+        return ParquetTable(path)
+    except OSError as error:
+        raise InputError(f"{path.name} cannot be read: {error}") from None

@@ -1,0 +1,139 @@
+"""A problem from a TOML file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mce.errors import InputError
+from mce.files.data import read_data
+from mce.files.entries import Entry, check_entries, check_texts, evenly_spaced, number
+from mce.files.toml_text import read_toml
+from mce.language.slips import brief
+from mce.language.variables import Continuous, Discrete
+from mce.problem import Problem
+from mce.spaces import Sample, Space
+from mce.spaces.product import check_size
+
+_WEIGHTS = (str, list, dict, int, float)
+_KEYS = {
+    "title": Entry((str,), '"A loaded die"'),
+    "source": Entry((str,), '"Jaynes (1963)"'),
+    "direction": Entry((str,), '"reverse"'),
+    "constraints": Entry((list,), '["E(x) == 4.5"]'),
+    "where": Entry((str,), '"x != y"'),
+    "prior": Entry(_WEIGHTS, '"exp(-x)" or [1, 1, 2]'),
+    "claim": Entry(_WEIGHTS, '"2**-x" or [0.25, 0.25, 0.5]'),
+    "data": Entry((str,), '"rows.csv"'),
+    "csv": Entry((dict,), '{ separator = ";" }'),
+    "space": Entry((dict,), "{ x = { integers = [1, 6] } }"),
+    "parameters": Entry((dict,), "{ mu = 4.5 }"),
+}
+_KINDS = {
+    "values": Entry((list,), "[1, 2, 5]"),
+    "integers": Entry((list,), "[1, 20]"),
+    "grid": Entry((list,), "[0, 1, 101]"),
+    "interval": Entry((list,), "[0, inf]"),
+}
+_KIND_EXAMPLES = ", ".join(f"{{ {kind} = {entry.example} }}" for kind, entry in _KINDS.items())
+
+
+def load(path: str | os.PathLike[str]) -> Problem:
+    """The problem in a TOML file. A data file that it names is found relative to it."""
+    try:
+        return _problem(read_toml(Path(path)), Path(path).parent)
+    except InputError as error:
+        raise InputError(f"{os.fspath(path)}: {error}") from None
+
+
+def _problem(entries: dict[str, Any], folder: Path) -> Problem:
+    check_entries(entries, _KEYS, "at the top of the file")
+    _refuse_stray_keys(entries)
+    if "constraints" not in entries:
+        raise InputError('The file needs constraints = ["E(x) == 4.5", ...], above any [table].')
+    check_texts(entries["constraints"], "constraints")
+    space = _space(entries, folder)
+    params = {
+        name: number(value, f"The parameter {name}")
+        for name, value in entries.get("parameters", {}).items()
+    }
+    if clash := params.keys() & set(space.names):
+        raise InputError(f"{clash.pop()} is both a variable and a parameter. Rename one of them.")
+    return Problem(
+        space,
+        entries["constraints"],
+        prior=entries.get("prior"),
+        direction=entries.get("direction", "forward"),
+        title=entries.get("title"),
+        source=entries.get("source"),
+        claim=entries.get("claim"),
+        params=params,
+    )
+
+
+def _refuse_stray_keys(entries: dict[str, Any]) -> None:
+    """In TOML, a line typed below a [table] header belongs to that table."""
+    for table, own_types in (("space", dict), ("parameters", int | float), ("csv", ())):
+        for key, value in entries.get(table, {}).items():
+            if key in _KEYS and not isinstance(value, own_types):
+                raise InputError(f"{key} stands under [{table}]. Move it above the first [table].")
+
+
+def _space(entries: dict[str, Any], folder: Path) -> Space | Sample:
+    if ("space" in entries) == ("data" in entries):
+        raise InputError(
+            "The file needs either a [space] table, with lines like x = { integers = [1, 6] }, "
+            'or data = "rows.csv", and not both.'
+        )
+    if "data" in entries:
+        table = read_data(folder / entries["data"], entries.get("csv", {}))
+        return Sample(table, where=entries.get("where"))
+    if "csv" in entries:
+        raise InputError('[csv] says how to read data = "rows.csv", and this file has no data.')
+    declared = [(name, *_declaration(name, spec)) for name, spec in entries["space"].items()]
+    check_size([_count(kind, items) for _, kind, items in declared])
+    return Space(*[_variable(*each) for each in declared], where=entries.get("where"))
+
+
+def _declaration(name: str, spec: Any) -> tuple[str, list[Any]]:
+    """A variable's kind and its checked list. Nothing of the variable's size is allocated."""
+    if isinstance(spec, dict):
+        check_entries(spec, _KINDS, f"in the variable {name}")
+    if not isinstance(spec, dict) or len(spec) != 1:
+        raise InputError(f"Declare the variable {name} as one of {_KIND_EXAMPLES}.")
+    [(kind, items)] = spec.items()
+    if kind == "values":
+        if any(isinstance(item, list | dict) for item in items):
+            raise InputError(f"The values of {name} must be a flat list of numbers or labels.")
+        return kind, items
+    form = "[first, last, number of points]" if kind == "grid" else "[first, last]"
+    wrong = InputError(f"{kind} = {brief(items)} in the variable {name} must be {form}.")
+    if len(items) != form.count(",") + 1:
+        raise wrong
+    lo, hi = (number(end, f"An end of {name}") for end in items[:2])
+    if kind == "interval":
+        return kind, [lo, hi]
+    if not (np.isfinite(hi - lo) and lo <= hi):
+        raise InputError(f"{wrong} The ends must be finite, with the lower one first.")
+    whole = items[2:] if kind == "grid" else items
+    if any(type(item) is not int for item in whole) or (kind == "grid" and items[2] < 2):
+        need = "at least 2 points, as a whole number" if kind == "grid" else "whole numbers"
+        raise InputError(f"{wrong} It needs {need}.")
+    return kind, [lo, hi, items[2]] if kind == "grid" else items
+
+
+def _count(kind: str, items: list[Any]) -> int:
+    if kind == "integers":
+        return items[1] - items[0] + 1
+    return items[2] if kind == "grid" else len(items) if kind == "values" else 1
+
+
+def _variable(name: str, kind: str, items: list[Any]) -> Discrete | Continuous:
+    if kind == "interval":
+        return Continuous(name, *items)
+    if kind == "integers":
+        return Discrete(name, range(items[0], items[1] + 1))
+    return Discrete(name, evenly_spaced(*items) if kind == "grid" else items)

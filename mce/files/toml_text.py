@@ -1,0 +1,62 @@
+"""The entries of a TOML file, read in bounded time and memory."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from mce import limits
+from mce.errors import InputError, suggestion
+
+# tomllib's memory grows with the square of the parts of a key such as a.b.c, so count them first.
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{limits.MAX_PROBLEM_FILE_DEPTH}}}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The file's top-level table."""
+    try:
+        text = _content(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("This is not UTF-8 text. Save the file as UTF-8.") from None
+    try:
+        entries = None if _LONG_KEY.search(text) else tomllib.loads(text)
+    except RecursionError:
+        entries = None
+    except ValueError as error:
+        raise InputError(
+            f'This is not valid TOML: {error}. Each line is like title = "A die", with text in '
+            "straight quotes; write paths with / and not with backslashes."
+        ) from None
+    if entries is None or _is_too_deep(entries):
+        raise InputError(
+            f"Tables and lists are nested more than {limits.MAX_PROBLEM_FILE_DEPTH} deep."
+        )
+    return entries
+
+
+def _is_too_deep(entries: dict[str, Any]) -> bool:
+    level: list[Any] = [entries]
+    for _ in range(limits.MAX_PROBLEM_FILE_DEPTH):
+        children = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in children for item in items if isinstance(item, dict | list)]
+    return bool(level)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.MAX_PROBLEM_FILE_BYTES + 1)
+    except FileNotFoundError:
+        near = suggestion(path.name, (other.name for other in path.parent.glob("*.toml")))
+        raise InputError(f"There is no such file.{near}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"The file cannot be read: {error}") from None
+    if len(content) > limits.MAX_PROBLEM_FILE_BYTES:
+        raise InputError(
+            f"A problem file holds at most {limits.MAX_PROBLEM_FILE_BYTES:,} bytes. "
+            'Put long tables in a CSV file, and name it with data = "rows.csv".'
+        )
+    return content

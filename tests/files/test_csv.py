@@ -1,0 +1,172 @@
+"""A CSV file reads as its clean twin does, or the message names the setting that reads it."""
+
+import re
+import tomllib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mce.errors import InputError
+from mce.files.data import read_data
+from mce.spaces import Sample
+
+CLEAN = "town,income,kids\nKöln,1200.5,2\nBonn,-0.25,0\nKöln,30,1\n"
+EXPECTED = {"town": ["Köln", "Bonn", "Köln"], "income": [1200.5, -0.25, 30], "kids": [2, 0, 1]}
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(folder, content, where=None, **entries):
+    path = folder / "rows.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    sample = Sample(read_data(path, entries), where).kept()
+    return {name: [sample.levels(name)[0][i] for i in sample.codes(name)] for name in sample.names}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        CLEAN.replace(",", " , "),
+        "\n\n" + CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", "\n,,\n  \n"),
+        re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+        CLEAN.replace("1200.5", "+1.2005E3").replace("-0.25", "−.25"),
+    ],
+)
+def test_harmless_differences(tmp_path, content):
+    assert read(tmp_path, content) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GERMAN,
+        GERMAN.replace("1200", "1.200"),
+        GERMAN.replace("1200", "1\u00a0200"),
+        CLEAN.replace("1200.5", '"1,200.5"'),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "sep=;\n" + GERMAN,
+        "Survey of 2020\n" + CLEAN,
+        "Survey of 2020,,\n,,\n" + CLEAN,
+        "Survey, first wave\n\n" + GERMAN,
+        CLEAN + "Total,1230.25,3\n",
+        CLEAN + "\nSource: a survey\n",
+        CLEAN + "Source: a survey,,\n",
+        CLEAN.encode("cp1252"),
+    ],
+)
+def test_following_the_messages_reads_the_file(tmp_path, content):
+    entries = {}
+    for _ in range(4):
+        try:
+            assert read(tmp_path, content, **entries) == EXPECTED
+            return
+        except InputError as error:
+            advice = re.search(r"\w+ = .+?(?= under \[csv\])", str(error))
+            entries |= tomllib.loads(advice[0].replace(" and ", "\n"))
+    pytest.fail(f"still refused with {entries}")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no data"),
+        ("a,b\n", "no rows"),
+        ("a,a\n1,2\n", "Two columns are named 'a'"),
+        ("1,2\n3,4\n", "header_row = 0"),
+        ("a,b\n1,2\n\n3\n5,6\n", "1 in row 4"),
+        ("a,b\n1,2\n\n3,\n", "'b' has a missing value in row 4 of rows.csv"),
+        ("a,b\n1,2\n \n3,NA\n", "'b' has a missing value in row 4"),
+        ("a,b\n1,2\n3,4%\n", "'4%' in row 3"),
+        ('a,b\n1,"x\n2,y\n', "quote in row 2"),
+        ("a,b\nx,y\na,b\nx,z\n", "repeats its header in row 3"),
+        ("a\n1\n\n2\n", "skip_empty_rows"),
+        ("Rainfall\nrain\n1\n2\n", "header_row = 2"),
+        ("Rainfall\n\nrain\n1\n2\n", "header_row = 3"),
+        ("Survey, first wave\nage,sex\n1,m\n2,f\n", "header_row = 2"),
+        ("rain\nNA\n2\n", "missing value in row 2"),
+        ("a,b\n1,Male\n2,male\n", "Spell them alike"),
+        ("a\n1,5\n2,5\n", 'separator = ";"'),
+        (CLEAN.encode("utf-16"), "utf-16"),
+    ],
+)
+def test_refusals(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_a_point_that_may_mark_thousands_needs_a_setting(tmp_path):
+    content = "a;b\n1.200;1\n950;2\n"
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read(tmp_path, content, separator=";")
+    assert read(tmp_path, content, separator=";", decimal=".")["a"] == [1.2, 950]
+    assert read(tmp_path, content, separator=";", decimal=",", thousands=".")["a"] == [1200, 950]
+
+
+def test_settings(tmp_path):
+    assert read(tmp_path, "1,2\n3,4\n", header_row=0) == {"x0": [1, 3], "x1": [2, 4]}
+    assert read(tmp_path, "a\n01\n3+\n", labels=["a"], header_row=1) == {"a": ["01", "3+"]}
+    assert read(tmp_path, "a\nNA\nEU\n", missing=[""]) == {"a": ["NA", "EU"]}
+    assert read(tmp_path, "a\n1\n\n2\n", skip_empty_rows=True) == {"a": [1, 2]}
+    assert read(tmp_path, ",a\n0,TRUE\n1,false\n") == {"column_1": [0, 1], "a": [1, 0]}
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        {"seperator": ";"},
+        {"separator": ";;"},
+        {"decimal": "x"},
+        {"thousands": "."},
+        {"header_row": -1},
+        {"header_row": 99},
+        {"footer_rows": 99},
+        {"encoding": "rot13"},
+        {"missing": [1]},
+        {"labels": ["twon"]},
+    ],
+)
+def test_bad_settings(tmp_path, entries):
+    with pytest.raises(InputError):
+        read(tmp_path, CLEAN, **entries)
+
+
+def test_faults_in_unused_columns_and_rows_do_not_matter(tmp_path):
+    assert read(tmp_path, "a,b\n1,\n2,5\n", where="a > 1") == {"a": [2], "b": [5]}
+    (tmp_path / "notes.csv").write_text("a,b\n1,?\n2,5\n")
+    assert Sample(read_data(tmp_path / "notes.csv", {})).column("a").tolist() == [1, 2]
+
+
+def test_floats_are_read_exactly(tmp_path):
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=500) * 10.0 ** rng.integers(-200, 200, 500)).tolist()
+    assert read(tmp_path, "a\n" + "\n".join(map(repr, values)))["a"] == values
+
+
+def test_parquet(tmp_path):
+    path = tmp_path / "rows.parquet"
+    pq.write_table(pa.table(EXPECTED), path)
+    assert Sample(read_data(path, {})).column("income").tolist() == EXPECTED["income"]
+    path.write_text(CLEAN)
+    with pytest.raises(InputError, match="cannot be read as Parquet"):
+        read_data(path, {})
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.text('ab1.,;"\n\r\t -eé', max_size=30), st.sampled_from([",", ";", "\t", " "]))
+def test_any_text_gives_columns_or_an_input_error(tmp_path_factory, content, separator):
+    try:
+        columns = read(tmp_path_factory.getbasetemp(), content, separator=separator)
+    except InputError as error:
+        assert str(error)
+    else:
+        assert len({len(column) for column in columns.values()}) == 1
