@@ -1,0 +1,5 @@
+"""The `mce` command."""
+
+from mce.cli.commands import main
+
+__all__ = ["main"]

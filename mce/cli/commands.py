@@ -1,0 +1,247 @@
+"""`mce solve`, `mce check` and `mce sweep`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import mce
+from mce.cli.assignments import parse_assignments
+from mce.cli.endings import NEGATIVE, SUCCESS, Failure, exit_code, reporting
+from mce.cli.terminal import show, show_json, show_table
+from mce.errors import InputError
+from mce.extras import require
+from mce.files import load, writing
+from mce.problem import Problem
+from mce.spaces import Sample
+
+_PATH = click.Path(path_type=Path, readable=False)
+_direction = click.option(
+    "--direction",
+    type=click.Choice(["forward", "reverse"]),
+    help="Minimise KL(p||q) or KL(q||p), whatever the file says.",
+)
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the report.")
+
+
+def _set(metavar: str, text: str) -> Any:
+    return click.option("--set", "assignments", multiple=True, metavar=metavar, help=text)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(mce.__version__, prog_name="mce")
+def main() -> None:
+    """Find the distribution nearest to a prior that meets your statements.
+
+    \b
+    A problem is a TOML file such as:
+        constraints = ["E(x) == 4.5"]
+        [space]
+        x = { integers = [1, 6] }
+
+    Exit status: 0 solved, or the claim holds; 1 no solution, or the claim fails; 2 bad input;
+    3 no certified answer.
+    """
+
+
+def _problem(file: Path, direction: str | None) -> Problem:
+    problem = load(file)
+    return problem.with_direction(direction) if direction else problem
+
+
+@main.command()
+@click.argument("file", type=_PATH)
+@_direction
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "both", "newton", "conic"]),
+    default="auto",
+    help="The engines to run. The default, auto, compares both unless the problem is large.",
+)
+@click.option("--solver", default="CLARABEL", show_default=True, help="CVXPY's conic solver.")
+@_set("NAME=VALUE", "Give a parameter a value. Repeatable.")
+@_json
+@click.option("--out", type=_PATH, metavar="FILE.csv", help="Write outcomes or rows with weights.")
+@click.option("--plot", type=_PATH, metavar="FILE.png", help="Draw the solution (png, svg, pdf).")
+def solve(
+    file: Path,
+    direction: str | None,
+    method: str,
+    solver: str,
+    assignments: Sequence[str],
+    as_json: bool,
+    out: Path | None,
+    plot: Path | None,
+) -> None:
+    """Solve a problem and print its certified answer."""
+    with reporting(as_json):
+        params = parse_assignments(assignments)
+        for name, value in params.items():
+            if np.ndim(value):
+                raise InputError(
+                    f"--set gives {name} several values. Give one, with a point for decimals, "
+                    "or use mce sweep."
+                )
+        problem = _problem(file, direction)
+        if out:
+            _check_table_destination(out, file, problem)
+            if problem.space.is_continuous:
+                raise InputError("A continuous problem has no outcomes for --out. Use --json.")
+        if plot:
+            _prepare_plot(plot, file, problem)
+        solution = problem.solve(params, method=method, solver=solver)
+        if out and isinstance(problem.space, Sample):
+            writing.write_rows(out, problem.space, solution.weights())
+        elif out:
+            writing.write_outcomes(out, problem.space, solution.p)
+        if plot:
+            _save_plot(plot, solution.plot())
+        if as_json:
+            show_json(solution.to_dict())
+        else:
+            show(solution)
+
+
+def _check_table_destination(path: Path, file: Path, problem: Problem) -> None:
+    writing.check_destination(path, file, problem.space)
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ""):
+        raise InputError(f"--out writes CSV text, so name the file {path.with_suffix('.csv')}.")
+
+
+def _prepare_plot(path: Path, file: Path, problem: Problem) -> None:
+    writing.check_destination(path, file, problem.space)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps"):
+        raise InputError(f"--plot needs a name that ends in .png, .svg or .pdf, not {path}.")
+    require("matplotlib", "plot", "--plot").use("Agg")
+
+
+def _save_plot(path: Path, axes: Any) -> None:
+    try:
+        np.ravel(axes)[0].figure.savefig(path, dpi=150, bbox_inches="tight")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@main.command()
+@click.argument("paths", nargs=-1, required=True, type=_PATH, metavar="FILE_OR_FOLDER...")
+@click.option("--claim", metavar="EXPR", help="The formula to check, in place of the file's claim.")
+@_direction
+@_set("NAME=VALUES", "A parameter's value, or a list or range at each of which to check.")
+@click.option("--tol", type=float, default=1e-6, show_default=True, help="The error to allow.")
+@_json
+def check(
+    paths: Sequence[Path],
+    claim: str | None,
+    direction: str | None,
+    assignments: Sequence[str],
+    tol: float,
+    as_json: bool,
+) -> None:
+    """Check each problem's claimed answer.
+
+    A folder stands for every .toml file in and below it. The exit status is the worst one.
+    """
+    with reporting(as_json):
+        params = parse_assignments(assignments)
+        files = [file for path in paths for file in _problem_files(path)]
+    codes, records = [], []
+    for file in files:
+        result: Any
+        try:
+            problem = _problem(file, direction)
+            if claim is None and problem.claim is None:
+                raise InputError('There is no claim. Add claim = "..." or pass --claim.')
+            result = problem.check(claim, params, tol=tol)
+            codes.append(SUCCESS if result.holds else NEGATIVE)
+        except Exception as error:
+            result = Failure.of(error)
+            codes.append(result.exit_code)
+        if as_json:
+            records.append({"file": str(file), **result.to_dict()})
+        else:
+            _show_check(file, result, codes[-1], alone=len(files) == 1)
+    if as_json:
+        show_json(records)
+    elif len(files) > 1:
+        show(f"{codes.count(SUCCESS)} of {len(files)} claims hold.")
+    raise click.exceptions.Exit(max(codes))
+
+
+def _problem_files(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    files = [
+        file
+        for file in sorted(path.rglob("*.toml"))
+        if file.name != "pyproject.toml"
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    ]
+    if not files:
+        raise InputError(f"The folder {path} holds no .toml file.")
+    yield from files
+
+
+def _show_check(file: Path, result: Any, code: int, alone: bool) -> None:
+    failed = isinstance(result, Failure)
+    if alone:
+        show(result, err=failed)
+        return
+    word = "ok" if code == SUCCESS else "FAIL" if code == NEGATIVE else "ERROR"
+    show(f"{word:5} {file}: {result.status.replace('_', ' ') if failed else result.summary}")
+    if code != SUCCESS:
+        note = result.message.removeprefix(f"{file}: ") if failed else str(result)
+        show("\n".join(f"      {line}".rstrip() for line in note.splitlines()))
+
+
+@main.command()
+@click.argument("file", type=_PATH)
+@_set("NAME=VALUES", "FIRST:LAST:COUNT, a list like 1,2,5, or one value. Lists pair by position.")
+@_direction
+@click.option(
+    "--evaluate",
+    "statistics",
+    multiple=True,
+    metavar="STATISTIC",
+    help="Add a column, such as 'P(x > 3)'. Repeatable.",
+)
+@click.option("--cross-check", is_flag=True, help="Compare every member with the conic engine.")
+@click.option("--out", type=_PATH, metavar="FILE.csv", help="Write the table instead of printing.")
+def sweep(
+    file: Path,
+    assignments: Sequence[str],
+    direction: str | None,
+    statistics: Sequence[str],
+    cross_check: bool,
+    out: Path | None,
+) -> None:
+    """Solve a problem at many values of its parameters.
+
+    A member with no solution is marked in the status column, and makes the exit status 1.
+    """
+    with reporting():
+        params = parse_assignments(assignments)
+        if not any(np.ndim(value) for value in params.values()):
+            raise InputError("Give the values to sweep, as in --set mu=1:21:41 or --set mu=1,2,5.")
+        problem = _problem(file, direction)
+        if out:
+            _check_table_destination(out, file, problem)
+        result = problem.sweep(params, on_failure="mark", cross_check=cross_check)
+        columns = dict(result.to_columns())
+        for statistic in statistics:
+            columns |= _named_columns(statistic, np.asarray(result.evaluate(statistic)))
+        if out:
+            writing.write_columns(out, columns)
+        else:
+            show_table(columns)
+    raise click.exceptions.Exit(max(map(exit_code, set(columns["status"]))))
+
+
+def _named_columns(name: str, values: np.ndarray) -> dict[str, np.ndarray]:
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name}{list(cell)}": values[:, *cell] for cell in np.ndindex(values.shape[1:])}
