@@ -38,13 +38,12 @@ def _number_pattern(decimal: str, thousands: str) -> str:
     return rf"^[-+−]?({digits}([eE][-+]?[0-9]+)?|[iI]nf|[iI]nfinity)$"
 
 
-def _notations_of(cell: str) -> list[tuple[str, str]]:
-    return [marks for marks in _NOTATIONS if re.match(_number_pattern(*marks), cell)]
+_ANY_NUMBER = re.compile("|".join(_number_pattern(*marks) for marks in _NOTATIONS))
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number in any of the usual notations."""
-    return bool(_notations_of(cell))
+    return _ANY_NUMBER.match(cell) is not None
 
 
 def read_cells(
@@ -66,8 +65,8 @@ def read_cells(
     cell = cells[row].as_py()
     fitting = (
         marks
-        for marks in _notations_of(cell)
-        if compute.all(_matches(cells, _number_pattern(*marks))).as_py()
+        for marks in _NOTATIONS
+        if is_number(cell) and compute.all(_matches(cells, _number_pattern(*marks))).as_py()
     )
     remedies = [
         setting(decimal=decimal, **({"thousands": thousands} if thousands else {}))

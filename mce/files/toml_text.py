@@ -9,6 +9,7 @@ from typing import Any
 
 from mce import limits
 from mce.errors import InputError, suggestion
+from mce.language.slips import brief
 
 # tomllib's memory grows with the square of the parts of a key such as a.b.c, so count them first.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
@@ -27,14 +28,20 @@ def read_toml(path: Path) -> dict[str, Any]:
         entries = None
     except ValueError as error:
         raise InputError(
-            f'This is not valid TOML: {error}. Each line is like title = "A die", with text in '
-            "straight quotes; write paths with / and not with backslashes."
+            f"This is not valid TOML: {error}{_quoted_line(text, error)}. An entry is like "
+            'title = "A die", with text in straight quotes; write paths with /, not backslashes.'
         ) from None
     if entries is None or _is_too_deep(entries):
         raise InputError(
             f"Tables and lists are nested more than {limits.MAX_PROBLEM_FILE_DEPTH} deep."
         )
     return entries
+
+
+def _quoted_line(text: str, error: Exception) -> str:
+    """The line at fault, with its invisible characters spelt out."""
+    place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+    return " in " + brief(repr(text.split("\n")[int(place[1]) - 1])) if place else ""
 
 
 def _is_too_deep(entries: dict[str, Any]) -> bool:

@@ -92,7 +92,7 @@ def test_data_is_found_beside_the_file(tmp_path):
         (DIE + SPACE + "[parameters]\nx = 1", "both a variable and a parameter"),
         (DIE + SPACE + '[parameters]\nmu = "4,5"', "must be a number"),
         (DIE + SPACE + "[parameters]\nmu = true", "must be a number"),
-        ("title = A die", "not valid TOML.*line 1"),
+        ("title = A die", "not valid TOML.*line 1.*'title = A die'"),
         ('title = "é"'.encode("cp1252"), "UTF-8"),
     ],
 )
