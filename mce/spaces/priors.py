@@ -155,7 +155,7 @@ class _Support:
         return self._one_each(np.squeeze(logs), len(points))
 
     def _call(self, function: Callable[..., Any]) -> np.ndarray:
-        coordinates = self._coordinates(_arguments(function, self.space.names))
+        coordinates = self._coordinates(arguments_of(function, self.space.names))
         try:
             with np.errstate(all="ignore"):
                 try:
@@ -210,7 +210,7 @@ class _WithMemberAxis:
         return self._scope.column(name)[..., None]
 
 
-def _arguments(function: Callable[..., Any], names: Sequence[str]) -> Sequence[str]:
+def arguments_of(function: Callable[..., Any], names: Sequence[str]) -> Sequence[str]:
     """The variables that a function takes: those it names, or else all of them in order."""
     with suppress(TypeError, ValueError):
         parameters = inspect.signature(function).parameters.values()
