@@ -1,0 +1,101 @@
+"""What an expression's tree says about where it is not smooth."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from mce.continuous.points import whole_power
+from mce.language.evaluation import evaluate_constant
+from mce.language.expressions import Constant, Event, Expression, add
+from mce.language.trees import walk
+
+ZERO, ONE = Constant(0.0), Constant(1.0)
+_ORDERS = ("lt", "le", "gt", "ge")
+_HIGHEST_DEGREE = 16
+
+
+def prepare(node: Expression, params: Mapping[str, Any] | None = None) -> Expression:
+    """The expression with constants folded, and with every difference that can vanish as a sum."""
+    if node.op in ("constant", "variable"):
+        return node
+    if not node.names and not isinstance(node, Event):
+        return Constant(evaluate_constant(node, params))
+    args = tuple(prepare(arg, params) for arg in node.args)
+    if node.op in _ORDERS:
+        args = (add(args[0], -args[1]), ZERO)
+    if node.op == "log1p":
+        return Expression("log", (add(ONE, args[0]),))
+    return node.with_args(args)
+
+
+def critical(expressions: Iterable[Expression]) -> list[tuple[Expression, bool]]:
+    """Expressions at whose zeros these are not smooth, inner ones first.
+
+    Each comes with whether its zero may be a singularity, and not just a kink or a jump.
+    """
+    found: dict[Hashable, tuple[Expression, bool]] = {}
+    for expression in expressions:
+        for node in walk(expression):
+            op, args = node.op, node.args
+            if op in ("log", "sqrt", "gamma", "lgamma") or (op == "pow" and not whole_power(node)):
+                argument, singular = args[0], True
+            elif op == "div":
+                argument, singular = args[1], True
+            elif op in ("maximum", "minimum"):
+                argument, singular = add(args[0], -args[1]), False
+            elif op == "abs" or op in _ORDERS:
+                argument, singular = args[0], False
+            else:
+                continue
+            for factor in _factors(argument):
+                known = found.get(factor.key, (factor, False))[1]
+                found[factor.key] = factor, singular or known
+    return list(found.values())
+
+
+def _factors(node: Expression) -> Iterator[Expression]:
+    if node.op == "mul":
+        yield from _factors(node.args[0])
+        yield from _factors(node.args[1])
+    elif node.op in ("neg", "abs", "sqrt", "pow", "div"):
+        yield from _factors(node.args[0])
+    elif node.names and node.op != "exp" and not isinstance(node, Event):
+        yield node
+
+
+def coefficients(node: Expression, name: str) -> list[Expression] | None:
+    """The coefficients of a polynomial in the named variable, lowest first; else None."""
+    if name not in node.names:
+        return [node]
+    if node.op == "variable":
+        return [ZERO, ONE]
+    exponent = whole_power(node)
+    if node.op not in ("add", "neg", "mul", "div") and not exponent:
+        return None
+    parts = [part for arg in node.args if (part := coefficients(arg, name)) is not None]
+    if len(parts) < len(node.args):
+        return None
+    if node.op == "add":
+        degrees = range(max(map(len, parts)))
+        return [add(*[part[k] for part in parts if k < len(part)]) for k in degrees]
+    if node.op == "neg":
+        return [-term for term in parts[0]]
+    if node.op == "div":
+        return [term / node.args[1] for term in parts[0]] if len(parts[1]) == 1 else None
+    product, *factors = [parts[0]] * exponent or parts
+    for factor in factors:
+        if len(product) + len(factor) - 2 > _HIGHEST_DEGREE:
+            return None
+        product = _convolve(product, factor)
+    return product
+
+
+def _convolve(left: list[Expression], right: list[Expression]) -> list[Expression]:
+    terms: list[list[Expression]] = [[ZERO] for _ in range(len(left) + len(right) - 1)]
+    for i, j in np.ndindex(len(left), len(right)):
+        if left[i] is not ZERO and right[j] is not ZERO:
+            terms[i + j].append(left[i] * right[j])
+    return [add(*group) for group in terms]

@@ -1,0 +1,89 @@
+"""Bounds that vanishing mass can meet at no cost, far away or at a singularity.
+
+If a feature outgrows all others and the cost in divergence along some ray, a sliver of mass there
+moves its mean and nothing else. Its bound on that side then has no effect on the best value. So
+the problem is solved without that bound; if the answer breaks it, the best value is not attained.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.system import System
+
+# Each ray is probed at two distances, given as logarithms.
+_FAR, _NEAR, _FIXED = (40.0, 160.0), (-40.0, -160.0), (-1.0, -1.0)
+
+
+def relaxed(system: System, mesh: Mesh) -> System:
+    """The system without the bounds that escaping mass can meet."""
+    rays = [
+        (index, spans)
+        for index, patch in enumerate(mesh.patches)
+        for spans in product(
+            *[[_FIXED] + [_FAR] * (arm.length == np.inf) + [_NEAR] * arm.singular for arm in patch]
+        )
+        if set(spans) != {_FIXED}
+    ]
+    if not rays or not system.bounded.any():
+        return system
+    depths = np.array([spans for _, spans in rays]).transpose(2, 0, 1).reshape(-1, mesh.dimension)
+    patch = np.tile([index for index, _ in rays], 2)
+    probes = replace(mesh, patch=patch, lo=depths, hi=depths + 1)
+    nodes = Nodes(probes, [np.zeros((len(patch), 1))] * mesh.dimension)
+    logs = [nodes.logs(feature) for feature in system.features]
+    sizes = np.array([size.reshape(2, -1) for size, _ in logs])
+    signs = np.array([np.broadcast_to(sign, nodes.shape).reshape(2, -1)[1] for _, sign in logs])
+    # A feature counts as growing only once it is past its own target.
+    floor = np.log(np.where(system.targets == 0, 1.0, abs(system.targets)))
+    growth = np.diff(np.logaddexp(sizes, floor[:, None, None]), axis=1)[:, 0]
+    cost = np.zeros(len(rays))
+    if not system.reverse:
+        costs = abs(nodes.logs(system.prior)[0]) + abs(nodes.log_weight)
+        cost = np.maximum(np.diff(np.log(costs).reshape(2, -1), axis=0)[0], np.log(4))
+    lower, upper = system.lower.copy(), system.upper.copy()
+    for row in np.tile(np.flatnonzero(system.sd == 0), len(lower)):
+        hinders = np.where(signs > 0, upper[:, None] < np.inf, lower[:, None] > -np.inf)
+        hinders[row] = False
+        rivals = np.maximum(np.where(hinders, growth, 0.0).max(axis=0), cost)
+        escapes = signs[row][(growth[row] > rivals + 1) & (growth[row] < np.inf)]
+        lower[row] = -np.inf if (escapes > 0).any() else lower[row]
+        upper[row] = np.inf if (escapes < 0).any() else upper[row]
+    return replace(system, lower=lower, upper=upper)
+
+
+class Widenings:
+    """What the solution did each time that the mesh was widened, and what that trend means."""
+
+    def __init__(self) -> None:
+        self.history: list[tuple[float, float, float, np.ndarray]] = []
+
+    def note(self, reach: float, value: float, mass: float, shares: np.ndarray) -> None:
+        """`value` is minus the divergence; `mass` and the features' `shares` are near the rim."""
+        if self.history and self.history[-1][0] >= reach:
+            self.history.clear()
+        self.history.append((reach, value, mass, shares))
+
+    def unbounded(self, last: bool) -> bool:
+        """Whether entropy grows with the mesh: at the full rate, or at the `last` chance at all."""
+        if len(self.history) < 4 or self.history[-1][0] < 9:
+            return False
+        steps, gains = np.diff([entry[:2] for entry in self.history[-4:]], axis=0).T
+        if (gains > 0.9 * steps).all() and self.history[-1][0] > 13:
+            return True
+        return bool(last and gains[0] > 1e-6 and (gains[1:] > 0.8 * gains[:-1]).all())
+
+    def escaping(self) -> np.ndarray:
+        """The rows of which a steady share is met by ever less mass, ever further away."""
+        if len(self.history) < 3 or self.history[-1][0] < 9:
+            return np.empty(0, dtype=int)
+        _, values, masses, shares = map(np.array, zip(*self.history[-3:]))
+        vanishes = (masses[1:] < 0.3 * masses[:-1]).all() and masses[-1] < 1e-3
+        settles = abs(values[2] - values[1]) <= 0.5 * abs(values[1] - values[0]) + 1e-12
+        grows = (shares[2] > 1.2 * shares[1] + 1e-12).any()
+        steady = (shares[2] > 1e-8) & (abs(shares[2] / shares[1] - 1) < 0.05)
+        return np.flatnonzero(steady & vanishes & settles & (not grows))

@@ -1,0 +1,185 @@
+"""Solving the finite program on one quadrature rule, or getting as near as that rule allows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mce.continuous.system import System, Table, Tilt
+from mce.program import Program
+from mce.program.directions import FORWARD, REVERSE
+from mce.solvers.newton.dual import evaluate
+from mce.solvers.newton.loop import Persistence, iterate
+from mce.solvers.newton.redundancy import NONE
+from mce.solvers.newton.steps import Newton
+
+# When the rule cannot meet the targets, the shares of the present miss that are let stand.
+_CONCESSIONS = (0.0, 0.02, 0.25, 0.7, 0.95)
+# Least priors on a node. Falling in turn, they keep the reverse dual away from its poles.
+_BARRIERS = (1e-3, 1e-5, 1e-7, 1e-9)
+
+
+@dataclass
+class Fit:
+    """A density on the nodes. It meets the targets if `concession` is 0, and is stuck at 1."""
+
+    tilt: Tilt
+    log_mass: np.ndarray
+    concession: float
+    settled: bool = True
+
+
+def normalised(system: System, table: Table, theta: np.ndarray, origin: np.ndarray) -> Fit:
+    """The density with these multipliers, at the level that gives it mass 1."""
+    scores = theta @ table.features
+    if not system.reverse:
+        scores += table.log_prior
+        level = -_log_sum(scores)
+        return Fit(Tilt(level, theta, origin), scores + level, 1.0)
+    top = scores.max()
+    log_gaps, depth = np.log(top - scores), table.log_prior[scores.argmax()]
+    hi = 1.0 + _log_sum(table.log_prior)
+    for _ in range(200):  # the mass falls as the least denominator, exp(depth), rises
+        log_mass = table.log_prior - np.logaddexp(log_gaps, depth)
+        excess = _log_sum(log_mass)
+        if abs(excess) < 1e-14:
+            break
+        if excess > 0:
+            lo = depth
+        else:
+            hi = depth
+        rate = np.exp(2 * log_mass - table.log_prior + depth - excess).sum()
+        depth = depth + excess / rate if lo < depth + excess / rate < hi else (lo + hi) / 2
+    return Fit(Tilt(-top - np.exp(depth), theta, origin), log_mass, 1.0)
+
+
+def _log_sum(logs: np.ndarray) -> float:
+    top = logs.max()
+    return float(top + np.log(np.exp(logs - top).sum()))
+
+
+def fit(system: System, table: Table, previous: Tilt, easiest: float = 0.0) -> Fit:
+    """Meet the targets, or else targets part of the way there from the previous density.
+
+    The table's features are centred on the targets. Concessions below `easiest` are not tried.
+    """
+    start = _start(system, table, previous)
+    if not system.bounded.any():
+        return Fit(start.tilt, start.log_mass, 0.0)
+    rows = np.flatnonzero(system.bounded)
+    mass = np.exp(start.log_mass)
+    basis = _basis(table.features[rows], mass, system.equalities[rows])
+    features = basis @ table.features[rows]
+    lower, upper = (system.lower - system.targets)[rows], (system.upper - system.targets)[rows]
+    means = features @ mass
+    miss = (means - np.clip(means, lower, upper)) * (system.sd[rows] == 0)
+    first = np.linalg.solve(basis.T, start.tilt.theta[rows])
+    for concession in [c for c in _CONCESSIONS if not c or c >= easiest]:
+        bounds = lower + concession * miss, upper + concession * miss
+        solver = _reverse if system.reverse else _forward
+        found, settled = solver(features, table.log_prior, *bounds, system.sd[rows], first)
+        if found is not None:
+            theta = np.zeros(len(system.lower))
+            theta[rows] = found @ basis
+            result = normalised(system, table, theta, system.targets)
+            return Fit(result.tilt, result.log_mass, concession, settled)
+    return start
+
+
+def _start(system: System, table: Table, previous: Tilt) -> Fit:
+    """The previous multipliers; or, if they blow up on new nodes, the best damped version."""
+    theta = np.where(previous.theta > 0, system.lower > -np.inf, system.upper < np.inf)
+    theta = theta * previous.theta
+    best = normalised(system, table, theta, system.targets)
+    if system.reverse or not best.tilt.level < previous.level - 3:
+        return best
+    for row in [*np.flatnonzero(theta), slice(None)]:
+        for factor in (0.5, 0.2, 0.0):
+            damped = theta.copy()
+            damped[row] *= factor
+            trial = normalised(system, table, damped, system.targets)
+            best = max(best, trial, key=lambda candidate: candidate.tilt.level)
+    return best
+
+
+def _basis(features: np.ndarray, mass: np.ndarray, equal: np.ndarray) -> np.ndarray:
+    """Combinations that make the equalities uncorrelated with each other and with the rest.
+
+    Other rows keep their own coefficient 1, so their bounds and signs mean what they did.
+    """
+    basis, count = np.eye(len(features)), int(equal.sum())
+    if len(features) == 1 or not count:
+        return basis
+    order, held = np.argsort(~equal, kind="stable"), mass > 1e-30
+    rows = features[order][:, held]
+    rows = (rows - (rows @ mass[held])[:, None]) * np.sqrt(mass[held])
+    if rows.shape[1] <= len(rows):
+        return basis
+    triangle = np.linalg.qr(rows.T, mode="r")[:count]
+    if not (abs(triangle.diagonal()) > 1e-13 * abs(triangle[:, :count]).max(axis=0)).all():
+        return basis
+    mixing = np.eye(len(features))
+    mixing[:count] = triangle / triangle.diagonal()[:, None]
+    basis[np.ix_(order, order)] = np.linalg.inv(mixing).T
+    return basis
+
+
+def _forward(
+    features: np.ndarray,
+    log_prior: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    sd: np.ndarray,
+    start: np.ndarray,
+) -> tuple[np.ndarray | None, bool]:
+    program = Program.from_arrays(features, log_prior, lower, upper, FORWARD, sd)
+    scores = start @ features + log_prior - program.log_total - start @ program.centre[1:, 0]
+    theta, settled = descend(program, np.append(-scores.max(), start))
+    if not settled:
+        # On a boundary the multipliers never settle, though the targets are met.
+        scores = theta[1:] @ features + log_prior
+        mass = np.exp(scores - _log_sum(scores))
+        means = features @ mass + theta[1:] * sd**2
+        miss = abs(means - np.clip(means, lower, upper))
+        if not (miss <= 1e-9 * (abs(features) @ mass)).all():
+            return None, False
+    return theta[1:], settled
+
+
+def _reverse(
+    features: np.ndarray,
+    log_prior: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    sd: np.ndarray,
+    start: np.ndarray,
+) -> tuple[np.ndarray | None, bool]:
+    program = Program.from_arrays(features, log_prior, lower, upper, REVERSE, sd)
+    highest = (start @ features).max() - start @ program.centre[1:, 0]
+    theta, settled = descend(
+        program, np.append(0.0, start * min(1.0, 0.99 / max(highest, 0.5))), 30
+    )
+    if settled:
+        return theta[1:], True
+    theta = np.zeros(len(theta))
+    for barrier in _BARRIERS:
+        floored = np.logaddexp(log_prior, np.log(barrier))
+        trial, settled = descend(
+            Program.from_arrays(features, floored, lower, upper, REVERSE, sd), theta
+        )
+        if not settled:
+            break
+        theta = trial
+    return (theta[1:] if theta.any() else None), False
+
+
+def descend(
+    program: Program, start: np.ndarray, iterations: int = 80, held: np.ndarray = NONE
+) -> tuple[np.ndarray, bool]:
+    """Exact Newton steps, on a program with no redundant rows: θ, and whether it settled."""
+    point = evaluate(program, start[:, None].copy(), curved=True)
+    assert point.hessian is not None
+    stepper = Newton(point.hessian, held)
+    result = iterate(program, point, stepper, stepper.scale(), Persistence(iterations, 25))
+    return result.theta[:, 0], bool(result.settled[0])

@@ -1,0 +1,123 @@
+"""Points that remember their distance from a cut, and expressions evaluated at them.
+
+In float64, 1 - x is 0 for every x within 1e-16 of 1, where a density may still have mass. So a
+coordinate is an anchor plus offsets, and sums and products carry the parts separately.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mce.language.evaluation import MappingScope, Walker
+from mce.language.expressions import Expression
+from mce.language.logarithms import signed_log
+
+_HALF_MANTISSA = 2.0**27 + 1
+_LARGEST_EXPANDED_POWER = 32
+
+
+class Split(NamedTuple):
+    """A number: its value at the anchors, that value's rounding error, and what each offset adds."""
+
+    anchor: Any
+    error: Any = 0.0
+    outer: Any = 0.0
+    inner: Any = 0.0
+
+    def total(self) -> Any:
+        return self.anchor + self.error + self.outer + self.inner
+
+    def plus(self, other: Split) -> Split:
+        anchor = self.anchor + other.anchor
+        absorbed = anchor - self.anchor
+        lost = (self.anchor - (anchor - absorbed)) + (other.anchor - absorbed)
+        error = self.error + other.error + lost
+        return Split(anchor, error, self.outer + other.outer, self.inner + other.inner)
+
+    def times(self, other: Split) -> Split:
+        anchor = self.anchor * other.anchor
+        (a, b), (c, d) = _halves(self.anchor), _halves(other.anchor)
+        lost = ((a * c - anchor) + a * d + b * c) + b * d
+        error = lost + self.anchor * other.error + self.error * other.anchor
+        left, right = self.anchor + self.error, other.anchor + other.error + other.outer
+        outer = left * other.outer + self.outer * right
+        inner = (left + self.outer) * other.inner + self.inner * (right + other.inner)
+        return Split(anchor, error, outer, inner)
+
+
+def _halves(value: Any) -> tuple[Any, Any]:
+    """Two numbers of 26 bits each, whose products are exact."""
+    scaled = _HALF_MANTISSA * value
+    upper = scaled - (scaled - value)
+    return upper, value - upper
+
+
+def whole_power(node: Expression) -> int:
+    """The exponent of a small positive whole power, else 0."""
+    exponent = node.args[1].detail if node.op == "pow" and node.args[1].op == "constant" else 0
+    return int(exponent) if 0 < exponent <= _LARGEST_EXPANDED_POWER and exponent % 1 == 0 else 0
+
+
+class Points(Walker):
+    """Evaluates expressions at some points, each subexpression once.
+
+    `pins` maps a sum's key to two masks: where it is zero at the outer anchor, and where at the
+    inner one. Unless `precise`, the arithmetic is ordinary. Callers silence float warnings.
+    """
+
+    def __init__(
+        self,
+        coordinates: Mapping[str, Split],
+        precise: bool = True,
+        pins: Mapping[Hashable, tuple[Any, Any]] | None = None,
+    ) -> None:
+        self.coordinates, self.precise, self.pins = coordinates, precise, pins or {}
+        self.columns = {name: np.asarray(split.total()) for name, split in coordinates.items()}
+        super().__init__(MappingScope(self.columns), None)
+        self._known: dict[int, tuple[Expression, Any]] = {}
+
+    def value(self, node: Expression) -> Any:
+        if id(node) not in self._known:
+            if self.precise and node.op == "add":
+                value = self._split(node).total()
+                if not np.isfinite(value).all():
+                    value = np.where(np.isfinite(value), value, super().value(node))
+            else:
+                value = super().value(node)
+            self._known[id(node)] = node, value
+        return self._known[id(node)][1]
+
+    def logs(self, node: Expression) -> tuple[Any, Any]:
+        """The logarithm of the absolute value, and the sign."""
+        return signed_log(node, self.number)
+
+    def _split(self, node: Expression) -> Split:
+        op, args = node.op, node.args
+        if op == "variable" and node.detail in self.coordinates:
+            return self.coordinates[node.detail]
+        if op == "add":
+            return self._pinned(node, reduce(Split.plus, map(self._split, args)))
+        if op == "neg":
+            return Split(*[-part for part in self._split(args[0])])
+        if op == "mul" and all(_is_arithmetic(arg) for arg in args):
+            return self._split(args[0]).times(self._split(args[1]))
+        if op == "div" and not args[1].names:
+            return self._split(args[0]).times(Split(np.divide(1.0, self.number(args[1]))))
+        if exponent := whole_power(node):
+            return reduce(Split.times, [self._split(args[0])] * exponent)
+        return Split(self.number(node))
+
+    def _pinned(self, node: Expression, split: Split) -> Split:
+        if not self.pins or node.key not in self.pins:
+            return split
+        outer, inner = self.pins[node.key]
+        anchor, error = [np.where(outer | inner, 0.0, part) for part in split[:2]]
+        return Split(anchor, error, np.where(inner, 0.0, split.outer), split.inner)
+
+
+def _is_arithmetic(node: Expression) -> bool:
+    return node.op in ("constant", "variable", "add", "neg", "mul", "div", "pow")

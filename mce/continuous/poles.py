@@ -1,0 +1,83 @@
+"""Reverse densities whose denominator all but vanishes: a steep density, or else an atom."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mce.continuous.fitting import Fit, descend, normalised
+from mce.continuous.mesh import Nodes
+from mce.continuous.system import System, Table
+from mce.program import Program
+from mce.program.directions import Reverse
+from mce.program.features import Dense
+from mce.program.outcomes import Block, Outcomes
+
+STEEP = 1e-3
+_DEPTHS = (1e-8, 1e-16, 1e-32, 1e-64)
+
+
+class _FromPole(Reverse):
+    """Reverse with p = −q/s, so that a denominator next to 0 keeps its digits."""
+
+    def link(self, scores: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        value = -block.prior[:, 0] @ np.log(-scores) if scores.max() < 0 else np.array([np.inf])
+        return block.prior / -scores, value
+
+    def curvature(self, p: np.ndarray, block: Block) -> np.ndarray:
+        return np.minimum(p * p / block.prior, 1e280)
+
+
+def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Table, Fit]:
+    """Centre the features on the pole, then solve for the level and the multipliers in turn.
+
+    So near a pole the two hardly interact, and the dual is too flat in the level for Newton.
+    """
+    theta = rough.tilt.theta
+    for _ in range(3):  # each origin tells apart nodes that the one before could not
+        top = table.index[(theta @ table.features).argmax()]
+        origin = np.array([nodes.values(feature).ravel()[top] for feature in system.features])
+        table = system.table(nodes, origin := np.where(system.bounded, origin, 0.0))
+    rows = np.flatnonzero(system.bounded)
+    prior = table.log_prior - np.logaddexp.reduce(table.log_prior)
+    matrix = np.vstack([np.ones(len(prior)), table.features[rows]])
+    outcomes = Outcomes([Block(Dense(matrix), prior[:, None], range(len(prior)), None)])
+    lower, upper, sd = (part[rows, None] for part in (system.lower, system.upper, system.sd))
+    program = Program.around(
+        outcomes, _FromPole(), lower, upper, origin[rows, None], sd, np.zeros(1)
+    )
+    best = normalised(system, table, theta, origin)
+    for _ in range(12):
+        found, settled = descend(
+            program, np.append(best.tilt.level, theta[rows]), 12, np.array([0])
+        )
+        found = found[1:]
+        if not settled:
+            break
+        change, theta = abs(found - theta[rows]).max() / abs(found).max(), theta.copy()
+        theta[rows] = found
+        best = normalised(system, table, theta, origin)
+        if change < 1e-14:
+            break
+    return table, Fit(best.tilt, best.log_mass, 0.0)
+
+
+def atom(table: Table, fit: Fit) -> float:
+    """The mass on the pole, if the density near it cannot hold that much; else 0.
+
+    Bands of equal width in the logarithm of the denominator show whether its integral converges.
+    """
+    log_denominator = table.log_prior - fit.log_mass
+    mass = np.exp(fit.log_mass)
+    spread = np.where(table.log_prior > -640, mass, 0.0)
+    for depth in np.log(_DEPTHS):
+        inside = log_denominator < depth
+        if inside.sum() < 4:
+            break
+        piled = float(mass[log_denominator < depth - 2].sum())
+        near, far = [
+            spread @ np.exp(-((log_denominator - centre) ** 2) / 4)
+            for centre in (0.85 * depth, 0.45 * depth)
+        ]
+        if near <= 0.5 * far and piled > max(-depth * near, 1e-8):
+            return piled
+    return 0.0

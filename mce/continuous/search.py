@@ -1,0 +1,293 @@
+"""The search for a solution: solve on a mesh, improve the mesh for that answer, and repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from mce.continuous import poles, refutation
+from mce.continuous.escape import Widenings, relaxed
+from mce.continuous.fitting import Fit, fit
+from mce.continuous.framing import FIRST_REACH, reframed
+from mce.continuous.integration import MOST_CELLS, Tally
+from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.region import Region
+from mce.continuous.rules import gauss
+from mce.continuous.system import System, Tilt
+from mce.continuous.verification import Check, check, rounding_noise
+from mce.errors import SolverError
+
+_ROUNDS = 160
+# The tolerance for a mesh that is only a stepping stone, and for the final one by dimension.
+_ROUGH = 1e-5
+_FINE = {1: 1e-13, 2: 1e-12}
+
+
+class Infeasible(Exception):
+    """No density meets the rows of a mask."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+
+
+class Unbounded(Exception):
+    """The divergence has no lower bound."""
+
+
+class Escapes(Exception):
+    """The rows with these indices are met by mass that escapes."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        self.rows = rows
+
+
+class Atom(Exception):
+    """Mass piles up at a point."""
+
+    def __init__(self, mass: float, point: np.ndarray) -> None:
+        self.mass, self.point = mass, point
+
+
+@dataclass
+class Found:
+    """A verified optimum of `system`, which may have lost bounds and patches along the way."""
+
+    system: System
+    mesh: Mesh
+    tilt: Tilt
+    check: Check
+    redundant: list[int]
+    forcing: np.ndarray
+
+
+class Search:
+    """One search. It ends with `Found`, with one of the exceptions above, or with SolverError."""
+
+    def __init__(
+        self,
+        system: System,
+        start: Found | None = None,
+        validate: Callable[[Nodes], None] | None = None,
+    ) -> None:
+        self.stated = self.system = system
+        count = len(system.lower)
+        self.tilt = Tilt(-np.inf, np.zeros(count), system.targets)
+        self.mesh = self.first_mesh = Mesh.over(system.region, system.frame, FIRST_REACH)
+        self.forcing, self.redundant = np.zeros(count, bool), list[int]()
+        self.widenings, self.failures, self.easiest = Widenings(), 0, 0.0
+        self.tolerance = _FINE[self.mesh.dimension]
+        self._simplify(validate)
+        if start is not None:
+            self.tilt = self.tilt._replace(theta=start.tilt.theta)
+            self.mesh = Mesh.over(self.system.region, start.mesh.frame, start.mesh.reach)
+
+    def _simplify(self, validate: Callable[[Nodes], None] | None = None) -> None:
+        """Settle what needs no solving: plain contradictions, holes, repeats and idle bounds."""
+        self.nodes = Nodes.of(self.mesh, gauss())
+        self.table = self.system.table(self.nodes, self.system.targets)
+        doubtful = len(self.table.index) < self.nodes.log_weight.size
+        if validate and (doubtful or any(c is not None for c in self.system.conditions)):
+            validate(self.nodes)
+        if not len(self.table.index):
+            raise SolverError("The prior and the features are finite nowhere that could be found.")
+        if self._refute(refutation.single_rows(self.system, self.table)):
+            return
+        for row, weights, clash in refutation.dependences(self.system, self.table):
+            if clash <= 1e-12:
+                self.redundant.append(row)
+            elif self._refute([weights]):
+                return
+        system = self.system.without(np.isin(np.arange(len(self.forcing)), self.redundant))
+        self.system = relaxed(system, self.mesh)
+        if (self.system.bounded != self.stated.bounded).any():
+            self.table = self.system.table(self.nodes, self.system.targets)
+
+    def _refute(self, candidates: Iterable[np.ndarray]) -> bool:
+        """Act on the first proof that holds: give up, or start again without some patches."""
+        proofs = (refutation.verify(self.system, self.first_mesh, y) for y in candidates)
+        proof = next(filter(None, proofs), None)
+        if proof is None:
+            return False
+        self.forcing |= proof.weights != 0
+        if proof.floor is None or len(self.system.domain.floors) > len(self.forcing):
+            raise Infeasible(self.forcing)
+        domain = replace(self.system.domain, floors=(*self.system.domain.floors, proof.floor))
+        region = Region(domain, [*self.stated.features, self.stated.prior])
+        self.system = replace(self.stated, region=region)
+        self.mesh = self.first_mesh = Mesh.over(region, self.system.frame, FIRST_REACH)
+        self.tilt = Tilt(-np.inf, np.zeros(len(self.forcing)), self.system.targets)
+        self.redundant = []
+        self._simplify()
+        for condition, bounded in zip(self.stated.conditions, self.stated.bounded):
+            if bounded and condition is not None and not self.nodes.values(condition).any():
+                raise Infeasible(self.forcing | [c is condition for c in self.stated.conditions])
+        return True
+
+    def feasible(self) -> None:
+        """Return as soon as some rule meets the targets, since a density near it does too."""
+        for _ in range(_ROUNDS):
+            result = self._fit()
+            if not result.concession and result.settled:
+                return
+            self._approach(result)
+        self._give_up()
+
+    def run(self) -> Found:
+        for _ in range(_ROUNDS):
+            result = self._fit()
+            if result.concession:
+                self._approach(result)
+            elif found := self._improve(result):
+                return found
+        self._give_up()
+
+    def _give_up(self) -> NoReturn:
+        if self.widenings.unbounded(last=True):
+            raise Unbounded
+        raise SolverError(
+            "The quadrature did not settle on a density that meets the statements to 1e-10. The "
+            "solution may be too steep or too heavy-tailed for float64, or may not exist. Try "
+            "narrower intervals, or fewer statements."
+        )
+
+    def _fit(self) -> Fit:
+        if len(self.mesh) > MOST_CELLS[self.mesh.dimension] // 2:
+            self._give_up()
+        if self.nodes.mesh is not self.mesh or self.tilt.origin is not self.system.targets:
+            self.nodes = Nodes.of(self.mesh, gauss())
+            self.table = self.system.table(self.nodes, self.system.targets)
+        result = fit(self.system, self.table, self.tilt, self.easiest)
+        self.easiest = result.concession / 15
+        if self.system.reverse and not result.concession:
+            steepest = (self.table.log_prior - result.log_mass).min()
+            if steepest < np.log(poles.STEEP) or not result.settled:
+                self.nodes = Nodes.of(self.mesh, gauss(), precise=True)
+                self.table, result = poles.polish(self.system, self.nodes, self.table, result)
+        self.tilt = result.tilt
+        return result
+
+    def _spread(self, values: np.ndarray, fill: float) -> np.ndarray:
+        """Values on the table's nodes, put back in the cells."""
+        shape = values.shape[:-1] + self.nodes.shape
+        if len(self.table.index) == self.nodes.log_weight.size:
+            return values.reshape(shape)
+        full = np.full((*values.shape[:-1], self.nodes.log_weight.size), fill)
+        full[..., self.table.index] = values
+        return full.reshape(shape)
+
+    def _tally(self, result: Fit) -> Tally:
+        features = self._spread(self.table.features[self.system.bounded], 0.0)
+        return Tally.of(
+            self.mesh, gauss(), self._spread(result.log_mass, -np.inf), [1.0, *features]
+        )
+
+    def _move(self, result: Fit) -> bool:
+        moved = reframed(self.nodes, self._spread(np.exp(result.log_mass), 0.0))
+        self.mesh = moved or self.mesh
+        return moved is not None
+
+    def _widen(self, reach: float = 0.0) -> None:
+        if self.mesh.reach >= self.mesh.limit:
+            self._give_up()
+        self.mesh = self.mesh.joined(self.mesh.shell(self.mesh.levels_to(reach)))
+
+    def _disproved(self, result: Fit) -> bool:
+        theta, features = result.tilt.theta, self.table.features
+        weight = abs(theta) * (abs(features) @ np.exp(result.log_mass))
+        slack = 1e-13 * abs(theta) @ abs(self.system.targets)
+        if (theta @ features).max() <= slack and self._refute(
+            np.where(weight >= share * weight.max(), theta, 0.0) for share in (1e-3, 0.0)
+        ):
+            return True
+        self.failures += 1
+        return self.failures % 3 == 2 and self._refute(
+            refutation.by_linear_program(self.system, self.mesh, self.table)
+        )
+
+    def _approach(self, result: Fit) -> None:
+        """The targets are out of this mesh's reach: follow the density that is heading for them."""
+        if self._disproved(result) or self._move(result):
+            return
+        tally = self._tally(result)
+        flags = tally.flags(_ROUGH)
+        if tally.rim[0] > 1e-3 and (result.concession > 0.1 or not flags.any()):
+            self._widen()
+        elif flags.any():
+            self.mesh = self.mesh.refined(flags)
+        elif result.concession == 1 and self.failures % 3 == 2:
+            self._give_up()
+
+    def _improve(self, result: Fit) -> Found | None:
+        """The targets are met on this mesh: make it fit the density, then check on another."""
+        mesh, system = self.mesh, self.system
+        if self._has_holes(result):
+            return None
+        tally = self._tally(result)
+        tolerance = max(self.tolerance, rounding_noise(system, self.nodes, self.table, result))
+        short = tally.beyond > tolerance
+        flags = tally.flags(_ROUGH if short else tolerance)
+        if short:
+            flags &= ~mesh.open.any(axis=1, keepdims=True) | (tally.shares > 1e-2) & ~mesh.open
+        elif system.reverse and (mass := poles.atom(self.table, result)):
+            top = self.table.index[(result.log_mass - self.table.log_prior).argmax()]
+            raise Atom(mass, self.nodes.coordinates()[:, top])
+        if flags.any():
+            if system.reverse or tally.shares.max() < 1e-7 or not self._move(result):
+                self.mesh = mesh.refined(flags)
+        elif short:
+            self._follow_tail(result, tally, tolerance)
+        else:
+            return self._conclude(result, tally, tolerance)
+        return None
+
+    def _has_holes(self, result: Fit) -> bool:
+        """Look for patches that the statements empty, if the multipliers are running away."""
+        if result.settled and abs(result.tilt.level) < np.inf:
+            return False
+        return self._refute(refutation.by_linear_program(self.system, self.mesh, self.table))
+
+    def _follow_tail(self, result: Fit, tally: Tally, tolerance: float) -> None:
+        mesh, mass = self.mesh, np.exp(result.log_mass)
+        outermost = tally.weights * mesh.open.any(axis=1)
+        shares = np.zeros(len(self.forcing))
+        shares[self.system.bounded] = (outermost @ tally.sizes / tally.size)[1:]
+        value = float(mass @ (self.table.log_prior - result.log_mass))
+        self.widenings.note(
+            mesh.reach, value, outermost @ tally.sizes[:, 0] / tally.size[0], shares
+        )
+        if not self.system.reverse and self.widenings.unbounded(last=False):
+            raise Unbounded
+        if len(rows := self.widenings.escaping()):
+            raise Escapes(rows)
+        share, decay = tally.rim
+        needed = np.log(share / tolerance) / decay if decay > 0.3 else 0.0
+        self._widen(min(1.5 * (mesh.reach + needed), 4 * mesh.reach) if needed else 0.0)
+
+    def _conclude(self, result: Fit, tally: Tally, tolerance: float) -> Found | None:
+        for tilt in self._candidates(result):
+            verdict = check(self.system, self.mesh, tilt, tally, tolerance)
+            if verdict.passed:
+                return Found(self.system, self.mesh, tilt, verdict, self.redundant, self.forcing)
+        if verdict.outside > tolerance:
+            self._widen()
+        elif self.tolerance > 1e-16 and (flags := tally.flags(self.tolerance / 30)).any():
+            self.mesh, self.tolerance = self.mesh.refined(flags), self.tolerance / 30
+        elif (flags := verdict.disputed(self.mesh)).any():
+            self.mesh = self.mesh.refined(flags)
+        else:
+            self._give_up()
+        return None
+
+    def _candidates(self, result: Fit) -> Iterable[Tilt]:
+        """First with rounding-sized multipliers at 0, where any other value may ruin the tails."""
+        tilt = result.tilt
+        if tilt.origin is self.system.targets and not self.mesh.is_bounded:
+            effect = abs(tilt.theta) * (abs(self.table.features) @ np.exp(result.log_mass))
+            if (tiny := effect < 1e-6)[tilt.theta != 0].any():
+                yield fit(self.system.without(tiny), self.table, tilt).tilt._replace(
+                    origin=tilt.origin
+                )
+        yield tilt
