@@ -1,3 +1,60 @@
-"""Minimum cross-entropy modelling."""
+"""Minimum cross-entropy modelling: state what you know, and get a certified distribution."""
+
+from importlib import import_module
+from typing import Any
+
+from mce.distances import euclidean_distance, kl_divergence, total_deviation, total_variation
+from mce.errors import (
+    Error,
+    InfeasibleError,
+    InputError,
+    NotAttainedError,
+    NotConvexError,
+    SolverError,
+    UnboundedError,
+)
+from mce.files import load
+from mce.language.constraints import Convex, Ratio
+from mce.language.expressions import Parameter
+from mce.language.functions import (
+    abs,
+    apply,
+    beta,
+    cos,
+    erf,
+    exp,
+    factorial,
+    gamma,
+    lgamma,
+    log,
+    maximum,
+    minimum,
+    sin,
+    sqrt,
+    tanh,
+)
+from mce.language.margins import Counts, Marginal
+from mce.language.statistics import Corr, Cov, E, Kurt, P, Quantile, Skew, Std, Var
+from mce.language.variables import Continuous, Discrete
+from mce.problem import Problem
+from mce.results.solution import Solution
+from mce.results.verdict import Verdict
+from mce.spaces import Sample, Space
+from mce.sweeps import Sweep
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Continuous", "Convex", "Corr", "Counts", "Cov", "Discrete", "E", "Error", "InfeasibleError",
+    "InputError", "Kurt", "Marginal", "NotAttainedError", "NotConvexError", "P", "Parameter",
+    "Problem", "Quantile", "Ratio", "Sample", "Skew", "Solution", "SolverError", "Space", "Std",
+    "Sweep", "UnboundedError", "Var", "Verdict", "abs", "apply", "beta", "cos", "erf",
+    "euclidean_distance", "exp", "factorial", "gamma", "kl_divergence", "lgamma", "load", "log",
+    "maximum", "minimum", "sin", "sqrt", "tanh", "total_deviation", "total_variation",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("mce.plots")
+    raise AttributeError(f"module 'mce' has no attribute {name!r}")

@@ -103,9 +103,9 @@ def solve_newton(program: Program, start: Array | None = None) -> Answer:
 
 def reduced(program: Program) -> tuple[Program, Array]:
     """The program without its forced zeros, and the rows that force them. Raises NoSolution."""
-    program = program.on_support()
     if not all(program.outcomes.map(_is_finite)):
         raise SolverError("A feature is not finite.")
+    program = program.on_support()
     if program.rows > MAX_HULL_ROWS:
         return program, NONE
     hull = Hull(program)

@@ -9,6 +9,9 @@ from collections.abc import Iterable, Sequence
 class Error(Exception):
     """Base class of all errors that mce raises."""
 
+    status = "bad_input"  # the name of this ending in a sweep's status and in JSON
+    members: Sequence[int] = ()  # in a sweep, all the members that failed
+
 
 class InputError(Error, ValueError):
     """The problem, a statement or a file is malformed."""
@@ -17,12 +20,16 @@ class InputError(Error, ValueError):
 class NotConvexError(Error):
     """The statements describe a set of distributions that is not convex."""
 
+    status = "not_convex"
+
 
 class InfeasibleError(Error):
     """No distribution meets the statements.
 
     `conflict` holds the positions of a minimal set of statements that clash.
     """
+
+    status = "infeasible"
 
     def __init__(self, message: str, conflict: Sequence[int] = ()) -> None:
         super().__init__(message)
@@ -32,13 +39,19 @@ class InfeasibleError(Error):
 class NotAttainedError(Error):
     """Distributions approach the best value, but none reaches it."""
 
+    status = "not_attained"
+
 
 class UnboundedError(Error):
     """The entropy has no upper bound."""
 
+    status = "unbounded"
+
 
 class SolverError(Error):
     """No engine found an answer that passes the certificate."""
+
+    status = "solver_error"
 
 
 def suggestion(word: object, known: Iterable[object]) -> str:

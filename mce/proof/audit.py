@@ -23,6 +23,7 @@ class Audit:
 
     outcomes: Outcomes  # with the masses in their blocks
     attained: Array  # G p
+    spread: Array  # Σ p·|f − b|, or less
     violation: Array
     residual: Array
     gap: Array
@@ -73,7 +74,7 @@ def _audit(program: Program, theta: Array, tolerance: float, share: int) -> Audi
         allowed = dot(np.abs(theta), rounding + LAST_BITS * spread) + LAST_BITS * np.abs(divergence)
         gap = np.where(gap <= tolerance, gap, np.maximum(gap - allowed, 0))
         passed = np.maximum(residual, gap) <= tolerance
-    return Audit(outcomes, attained, violation, residual, gap, divergence, passed)
+    return Audit(outcomes, attained, spread, violation, residual, gap, divergence, passed)
 
 
 def _examine(

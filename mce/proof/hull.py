@@ -56,7 +56,7 @@ class Proof:
 
 
 class Hull:
-    """The reachable moments of one program. With caps, a column is a corner of the box of masses."""
+    """The reachable moments of a program. With caps, a column is a corner of the masses' box."""
 
     def __init__(self, program: Program) -> None:
         self.program, self.caps = program, program.direction.caps

@@ -18,6 +18,7 @@ from mce.language.evaluation import evaluate, evaluate_log
 from mce.language.expressions import Expression
 from mce.language.text import parse_expression
 from mce.spaces.labelled import in_outcome_order, is_labelled
+from mce.spaces.measure import WithMemberAxis
 from mce.spaces.outcomes import Params
 from mce.spaces.product import Space
 from mce.spaces.sample import Sample
@@ -114,7 +115,7 @@ class _Support:
         within = None
         if self.mask is not None and self.scope is self.space:
             within = self.mask.reshape(self.space.shape + (1,) * self.batch)
-        scope = _WithMemberAxis(self.scope) if self.batch else self.scope
+        scope = WithMemberAxis(self.scope) if self.batch else self.scope
         values = np.asarray(evaluator(expression, scope, self.params, within=within), dtype=float)
         return self._flatten(values, (values.shape[-1:] or (1,)) if self.batch else ())
 

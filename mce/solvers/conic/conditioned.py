@@ -13,7 +13,7 @@ from mce.program import Program
 from mce.program.arrays import LAST_BITS, Array
 from mce.program.convex import ConvexSet, with_cut
 from mce.program.outcomes import Block, Outcomes
-from mce.solvers.conic.customs import Copy, capped
+from mce.solvers.conic.customs import Copy, capped, violation
 from mce.solvers.conic.running import gathered, matrix_of, run
 
 # Whether to orthonormalise the rows, whether to scale the masses to about 1, and the step length.
@@ -57,6 +57,7 @@ def _attempt(
     u = cp.Variable(block.size)  # unit·p
     objective, constraints = _objective(program, block, u, unit)
     # Each constraint comes with the combinations of the program's rows that it bounds.
+    # Constants stand on the right, or Python might swap an equality's sides and flip its dual.
     stated: list[tuple[Array, cp.Constraint]] = []
     equal, dependent = _equalities(program, matrix, orthonormal)
     stated.append((equal, (equal.T @ matrix) @ u == unit * np.eye(equal.shape[1])[0] * equal[0, 0]))
@@ -69,12 +70,12 @@ def _attempt(
         mix = _scaled(_against(program.lower[:, 0], ~program.hard), matrix)
         sd = np.sqrt(program.variance[:, 0]) @ mix
         miss = cp.Variable(len(sd))
-        stated.append((mix, (mix.T @ matrix) @ u == cp.multiply(np.sqrt(unit) * sd, miss)))
+        stated.append((mix, (mix.T @ matrix) @ u - cp.multiply(np.sqrt(unit) * sd, miss) == 0))
         objective += cp.sum_squares(miss) / 2
     constraints += [constraint for _, constraint in stated]
     if sets:
         copy = Copy(sets, block)
-        tie = copy.embedding @ u == unit * copy.p
+        tie = copy.embedding @ u - unit * copy.p == 0
         constraints += [tie, *copy.constraints]
     if not run(cp.Problem(cp.Minimize(objective), constraints), solver, step):
         return []
@@ -90,7 +91,7 @@ def _attempt(
     if not sets:
         rebuilt = replace(program, outcomes=Outcomes([block]))
         return [Candidate(own, theta, dependent), Candidate(rebuilt, theta, dependent)]
-    cut = copy.cut(tie.dual_value, solver) if copy.holds_at(p, 1e-6) else None
+    cut = copy.cut(tie.dual_value, solver) if violation(sets, copy.embedding @ p) <= 1e-6 else None
     if cut is None:
         return []
     theta[0] -= cut.most

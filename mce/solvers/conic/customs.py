@@ -37,6 +37,19 @@ def constraints_on(p: cp.Variable, sets: Sequence[ConvexSet]) -> list[cp.Constra
     return constraints
 
 
+def violation(sets: Sequence[ConvexSet], masses: Array) -> float:
+    """How far the flat masses are from meeting the sets' constraints."""
+    p = cp.Variable(len(masses), nonneg=True)
+    constraints = constraints_on(p, sets)
+    if any(variable is not p for each in constraints for variable in each.variables()):
+        # Constraints with variables of their own hold if some values of those meet them.
+        nearest = cp.Problem(cp.Minimize(cp.norm1(p - masses)), constraints)
+        return float(nearest.value) if run(nearest, "CLARABEL") else np.inf
+    p.value = masses
+    with np.errstate(all="ignore"):
+        return float(np.max([0, *(np.max(each.violation()) for each in constraints)]))
+
+
 class Copy:
     """The users' constraints on a copy of the masses. The dual of "copy = masses" is their cut."""
 
@@ -46,11 +59,6 @@ class Copy:
         self.constraints = constraints_on(self.p, sets)
         entries = np.ones(block.size), (self.places, np.arange(block.size))
         self.embedding = csc_array(entries, shape=(sets[0].size, block.size))
-
-    def holds_at(self, masses: Array, tolerance: float) -> bool:
-        self.p.value = self.embedding @ masses
-        with np.errstate(all="ignore"):
-            return all(np.max(each.violation()) <= tolerance for each in self.constraints)
 
     def cut(self, normal: Array, solver: str) -> Cut | None:
         """normal·p ≤ its greatest value on the sets, which a separate solve finds."""
@@ -81,7 +89,7 @@ def separating_cut(program: Program, sets: Sequence[ConvexSet], solver: str) -> 
     if program.direction.caps is not None:
         constraints += capped(masses, block.prior[:, 0], program.direction.caps)
     apart = cp.Variable(copy.p.size)
-    tie = copy.embedding @ masses - copy.p == apart
+    tie = copy.embedding @ masses - copy.p - apart == 0
     constraints += [tie, cp.norm1(apart) <= distance, *copy.constraints]
     problem = cp.Problem(cp.Minimize(distance), constraints)
     if not run(problem, solver):

@@ -1,0 +1,144 @@
+"""Judging a claimed solution against the certified one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mce.backends import backend_for
+from mce.compiling.model import Model, Params, batch_size, members_of, params_text
+from mce.errors import Error, InputError
+from mce.language.evaluation import evaluate_constant
+from mce.language.expressions import Expression
+from mce.language.linear import Cells, Row, Statement
+from mce.language.queries import Measure
+from mce.language.slips import brief
+from mce.program.arrays import LAST_BITS, Array
+from mce.program.directions import FORWARD, REVERSE
+from mce.results.lines import Line, lines_of
+from mce.results.verdict import ClaimFacts, FamilyVerdict, Verdict
+
+
+def check(model: Model, claim: Any, params: Params, tol: float) -> Verdict | FamilyVerdict:
+    if not 0 < tol < 1:
+        raise InputError(f"tol must lie between 0 and 1, not {tol}.")
+    count = batch_size(params)
+    if count is None:
+        return _check_one(model, claim, params, tol, "auto")
+    members = [members_of(params, member) for member in range(count)]
+    verdicts = []
+    for values in members:
+        try:
+            verdicts.append(_check_one(model, claim, values, tol, "newton"))
+        except Error as error:
+            error.args = (f"At {params_text(values)}: {error}",)
+            raise
+    return FamilyVerdict(members, verdicts)
+
+
+def _check_one(model: Model, claim: Any, params: Params, tol: float, method: str) -> Verdict:
+    backend = backend_for(model)
+    method = method if model.is_linear else "auto"
+    solution = backend.solve(model, params, method, "CLARABEL")
+    facts: ClaimFacts = backend.measure_claim(model, claim, params, solution)
+    lines, excess = [], np.nan
+    if facts.measure is not None:
+        for statement in model.statements:
+            lines += _judged(statement, solution.scope, params, facts, tol)
+        penalties = [_penalty(model, params, each) for each in (facts.measure, solution.measure())]
+        with np.errstate(invalid="ignore"):
+            excess = np.float64(facts.objective) - solution.objective + penalties[0] - penalties[1]
+    failures = {
+        "negative": facts.negative is not None,
+        "mass": not abs(facts.mass - 1) <= tol,
+        "constraint": any(line.status == "fails" for line in lines),
+        "not_optimal": not facts.distance <= tol,
+    }
+    reason = next((name for name, failed in failures.items() if failed), None)
+    described = brief(claim, 300) if isinstance(claim, str | Expression) else _kind(claim)
+    verdict = Verdict(
+        reason, facts.mass, facts.distance, float(excess), lines, solution, described, tol
+    )
+    verdict.negative = facts.negative
+    if facts.distance > tol and not failures["constraint"]:
+        verdict.solves_other_direction = _solves_other_direction(model, claim, params, tol)
+    return verdict
+
+
+def _kind(claim: Any) -> str:
+    if isinstance(claim, list | tuple | np.ndarray):
+        return brief(np.array2string(np.ravel(claim), precision=6, threshold=8, separator=", "))
+    name = getattr(getattr(claim, "dist", None), "name", None) or getattr(claim, "__name__", None)
+    return f"the given {type(claim).__name__}" if name is None else f"{name}(...)"
+
+
+def _solves_other_direction(model: Model, claim: Any, params: Params, tol: float) -> bool:
+    other = replace(model, direction=REVERSE if model.direction is FORWARD else FORWARD)
+    backend = backend_for(other)
+    try:
+        solution = backend.solve(other, params, "newton" if other.is_linear else "auto", "CLARABEL")
+        return bool(backend.measure_claim(other, claim, params, solution).distance <= tol)
+    except Error:  # the other direction may well have no solution
+        return False
+
+
+def _judged(
+    statement: Statement, scope: Any, params: Params, facts: ClaimFacts, tol: float
+) -> list[Line]:
+    assert facts.measure is not None
+    lines = list(lines_of(statement, scope, params, facts.measure))
+    residual = np.full(len(lines), facts.violations.get(statement.position, 0.0))
+    for part in statement.parts:
+        if isinstance(part, Row | Cells) and part.sd is None:
+            residual = np.maximum(residual, np.ravel(_residual(part, params, facts.measure)))
+    for line, size in zip(lines, residual):
+        line.status = "holds" if size <= tol else "fails"
+        if statement.constraint.sd is not None:
+            line.status = "soft"
+    return lines
+
+
+def _mean(part: Row | Cells, measure: Measure) -> Any:
+    if isinstance(part, Cells):
+        return measure.table(part.names)
+    return _or_nan(measure.expect, part.feature)
+
+
+def _or_nan(expect: Callable[[Expression], Any], feature: Expression) -> Any:
+    try:
+        return expect(feature)
+    except InputError:
+        raise
+    except Error:  # the claim's tails are too heavy for this mean
+        return np.nan
+
+
+def _residual(part: Row | Cells, params: Params, measure: Measure) -> Array:
+    """The violation relative to Σp|f − b|, as in a solution's certificate."""
+    lower, upper = (evaluate_constant(end, params) for end in (part.lower, part.upper))
+    value = _mean(part, measure)
+    unmet = isinstance(part, Row) and part.condition is not None
+    if not np.isfinite(value).all() or (unmet and not measure.expect(part.condition) > 0):  # type: ignore[union-attr,arg-type]
+        return np.full(np.shape(value), np.inf)
+    target = np.clip(value, lower, upper)
+    violation = np.maximum(np.abs(value - target) - LAST_BITS * np.abs(target), 0)
+    if not violation.any():
+        return violation
+    if isinstance(part, Cells):
+        spread = value * np.abs(1 - target) + (1 - value) * np.abs(target)
+    else:
+        spread = _or_nan(measure.expect, abs(part.feature - target))
+    return violation / np.maximum(spread, 1e-300)
+
+
+def _penalty(model: Model, params: Params, measure: Measure) -> float:
+    """What the soft statements add to the divergence."""
+    total = 0.0
+    for part in (part for statement in model.statements for part in statement.parts):
+        if isinstance(part, Row | Cells) and part.sd is not None:
+            miss = _mean(part, measure) - evaluate_constant(part.lower, params)
+            total += float(np.sum((miss / evaluate_constant(part.sd, params)) ** 2)) / 2
+    return total

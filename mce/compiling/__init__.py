@@ -1,0 +1,1 @@
+"""From statements on a space to a Program."""

@@ -1,0 +1,156 @@
+"""A model on a finite space as a Program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mce.compiling.model import Model, Params
+from mce.compiling.operators import Ground
+from mce.compiling.pieces import Piece, bounds_of, pieces_of
+from mce.errors import InputError
+from mce.language.evaluation import evaluate_constant
+from mce.language.expressions import Expression
+from mce.language.linear import Caps, Custom, Row, Statement, VarianceFloor
+from mce.language.slips import brief
+from mce.program import Program
+from mce.program.convex import ConvexSet
+from mce.program.directions import FORWARD, Capped, Direction, Forward, Reverse
+from mce.program.features import Codes, Features
+from mce.spaces.priors import log_weights
+
+# Margins of a sample with this many cells are raked, which needs all rows in one block.
+_RAKED_CELLS = 600
+
+
+@dataclass
+class Compiled:
+    """A program, and what it takes to say in the user's terms what became of it."""
+
+    model: Model
+    ground: Ground
+    program: Program
+    pieces: list[Piece]
+    # For each row of the blocks' conditions, the statements that it belongs to.
+    conditioned: list[list[Statement]] = field(default_factory=list)
+    caps: dict[int, tuple[float, float]] = field(default_factory=dict)  # by position
+    sets: list[tuple[int, ConvexSet]] = field(default_factory=list)
+
+    @property
+    def has_q(self) -> bool:
+        """Whether the solution's formula has a normalised prior in it, rather than q = 1."""
+        return self.model.prior is not None or self.program.direction is not FORWARD
+
+
+def compile_finite(model: Model, params: Params, batch: int = 1) -> Compiled:
+    """With a batch, parameters may be arrays and the prior may have a leading axis."""
+    ground, pieces = Ground(model.space, params), pieces_of(model.statements)
+    features = ground.operator(pieces, batch)
+    lower, upper, sd = bounds_of(pieces, params, batch)
+    log_prior = log_weights(model.space, model.prior, params, batch=batch > 1)
+    if log_prior is not None and log_prior.ndim == 1:
+        log_prior = log_prior[:, None]
+    caps, sets = caps_of(model, params), sets_of(model, ground)
+    conditioned, conditions = _conditions(pieces, ground, batch)
+    program = Program.build(
+        features,
+        log_prior,
+        lower,
+        upper,
+        with_caps(model.direction, list(caps.values())),
+        sd,
+        conditions,
+        in_blocks=features.exchangeable
+        and not (type(features) is Codes and len(lower) >= _RAKED_CELLS),
+    )
+    return Compiled(model, ground, program, pieces, conditioned, caps, sets)
+
+
+def compile_measuring(
+    model: Model, params: Params, features: Sequence[Expression], source: Any
+) -> Compiled:
+    """The model with rows for some features of `source`. They bound nothing, and come last."""
+    owner = Statement(len(model.statements), source, ())
+    statements = [*model.statements, *(measured(feature, owner) for feature in features)]
+    return compile_finite(replace(model, statements=statements), params)
+
+
+def caps_of(model: Model, params: Params) -> dict[int, tuple[float, float]]:
+    """The bounds of each Ratio, by position."""
+    found = [(s, s.parts[0]) for s in model.statements]
+    return {s.position: _caps(part, s, params) for s, part in found if type(part) is Caps}
+
+
+def sets_of(model: Model, ground: Ground) -> list[tuple[int, ConvexSet]]:
+    """The constraints that only CVXPY can state, each with its statement's position."""
+    return [
+        (statement.position, made)
+        for statement in model.statements
+        for part in statement.parts
+        if isinstance(part, (Custom, VarianceFloor)) and (made := _set(part, statement, ground))
+    ]
+
+
+def with_caps(direction: Forward | Reverse, caps: Sequence[tuple[float, float]]) -> Direction:
+    """The direction under the tightest of these caps."""
+    if not caps:
+        return direction
+    lo, hi = max(lo for lo, _ in caps), min(hi for _, hi in caps)
+    return direction if lo == 0 and hi == np.inf else Capped(direction, lo, hi)
+
+
+def _caps(part: Caps, statement: Statement, params: Params) -> tuple[float, float]:
+    lo, hi = evaluate_constant(part.lo, params), evaluate_constant(part.hi, params)
+    if not (0 <= lo < np.inf and hi >= 0):
+        raise InputError(f"{brief(statement.constraint)} needs bounds that are not negative.")
+    return float(lo), float(hi)
+
+
+def _set(part: Custom | VarianceFloor, statement: Statement, ground: Ground) -> ConvexSet | None:
+    places = np.arange(ground.size) if ground.places is None else ground.places
+    made = ConvexSet(brief(statement.constraint), ground.space.size, places)
+    if isinstance(part, Custom):
+        made.function = part.function
+        return made
+    floor = evaluate_constant(part.floor, ground.params)
+    if not floor < np.inf:
+        raise InputError(f"The target of {made.name} is not a finite number.")
+    ground.refuse_undefined(pieces_of([measured(part.feature, statement)]))
+    if floor <= 0:
+        return None
+    values = ground.flat(ground.values(part.feature)).astype(float)
+    made.values = ground.spread_out((values - values.mean()) / np.sqrt(floor)).ravel()
+    return made
+
+
+def measured(feature: Expression, statement: Statement) -> Statement:
+    """A statement that bounds nothing, and only brings a feature into a program."""
+    return Statement(statement.position, statement.constraint, (Row(feature, -np.inf, np.inf),))
+
+
+def _conditions(
+    pieces: Sequence[Piece], ground: Ground, batch: int
+) -> tuple[list[list[Statement]], Features | None]:
+    """The distinct `given=` events as an operator, with the statements of each row."""
+    users: dict[object, tuple[Statement, list[Statement]]] = {}
+    for piece in pieces:
+        if type(piece.part) is Row and (event := piece.part.condition) is not None:
+            entry = users.setdefault(event.key, (measured(event, piece.statement), []))
+            entry[1].append(piece.statement)
+    if not users:
+        return [], None
+    indicators = pieces_of([indicator for indicator, _ in users.values()])
+    conditions = ground.operator(indicators, batch)
+    met = conditions.moments(np.ones((ground.size, 1))).max(axis=1)
+    ordered = sorted(zip(indicators, users.values()), key=lambda pair: pair[0].start)
+    for (indicator, _), count in zip(ordered, met):
+        if not count:
+            assert isinstance(indicator.part, Row)
+            raise InputError(
+                f"In {brief(indicator.statement.constraint)!r}: no outcome meets the condition "
+                f"{brief(indicator.part.feature)}."
+            )
+    return [statements for _, (_, statements) in ordered], conditions

@@ -1,0 +1,121 @@
+"""A problem once its statements are in linear form, and the values of its parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mce.errors import InputError, suggestion
+from mce.language.constraints import Constraint
+from mce.language.expressions import Parameter
+from mce.language.linear import Cells, Custom, Statement, VarianceFloor, lower
+from mce.language.text import as_constraint
+from mce.program.directions import DIRECTIONS, Forward, Reverse
+from mce.spaces import Sample, Space
+
+# A float, or in a sweep an array with a value per member.
+Params = Mapping[str, Any]
+
+
+@dataclass
+class Model:
+    """What a back end is given. `prior` is as the user gave it."""
+
+    space: Space | Sample
+    constraints: list[Constraint]
+    statements: list[Statement]
+    prior: Any
+    direction: Forward | Reverse
+    title: str | None = None
+
+    @classmethod
+    def of(
+        cls, space: Space | Sample, constraints: Any, prior: Any, direction: str, title: str | None
+    ) -> Model:
+        if isinstance(constraints, str | Constraint) or not hasattr(constraints, "__iter__"):
+            constraints = [constraints]
+        names = space.names if len(space.names) < 30 else dict.fromkeys(space.names)
+        parsed = [as_constraint(constraint, names) for constraint in constraints]
+        statements = lower(parsed, None if space.is_continuous else lambda n: _levels(space, n))
+        return cls(space, parsed, statements, prior, direction_named(direction), title)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether Newton can solve it: no statement is one that only CVXPY can state."""
+        return not any(isinstance(s.parts[0], Custom | VarianceFloor) for s in self.statements)
+
+    @property
+    def total(self) -> float | None:
+        """The total of the first Counts, if there is one."""
+        parts = (statement.parts[0] for statement in self.statements)
+        return next((part.total for part in parts if isinstance(part, Cells) and part.total), None)
+
+
+def _levels(space: Space | Sample, name: str) -> tuple[Any, bool]:
+    if isinstance(space, Sample) and space.where is not None:
+        if space.where.parameters:
+            raise InputError("A sample whose where= has a parameter has no fixed levels.")
+        space = space.kept()
+    return space.levels(name)
+
+
+def direction_named(name: str) -> Forward | Reverse:
+    if not isinstance(name, str) or name not in DIRECTIONS:
+        raise InputError(
+            f"Unknown direction {name!r}.{suggestion(name, DIRECTIONS)} Use 'forward' to minimise "
+            "KL(p‖q), or 'reverse' to minimise KL(q‖p)."
+        )
+    return DIRECTIONS[name]
+
+
+def read_params(given: Any, defaults: Params, arrays: bool) -> dict[str, Any]:
+    """Finite floats by name; with `arrays`, also one-dimensional arrays of one common length."""
+    if given is not None and not hasattr(given, "items"):
+        raise InputError("params maps each parameter's name to its value, as in {'mu': 4.5}.")
+    params = {}
+    for key, value in [*defaults.items(), *(() if given is None else given.items())]:
+        name = key.name if isinstance(key, Parameter) else str(key)
+        params[name] = _read_value(name, value)
+    lengths = {name: len(value) for name, value in params.items() if isinstance(value, np.ndarray)}
+    if lengths and not arrays:
+        raise InputError(
+            f"The parameter {next(iter(lengths))!r} has several values. Give one, or use sweep."
+        )
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise InputError(f"Parameters are paired by position, so need equal lengths: {listed}.")
+    return params
+
+
+def _read_value(name: str, value: Any) -> Any:
+    if type(value) is float and math.isfinite(value):
+        return value
+    try:
+        array = np.array(value, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"The parameter {name!r} must be a number, or several.") from None
+    if array.ndim > 1 or not array.size:
+        raise InputError(f"The values of {name!r} must be a flat list that is not empty.")
+    if not np.isfinite(array).all():
+        place = f" at position {np.isfinite(array).argmin()}" if array.ndim else ""
+        raise InputError(f"The parameter {name!r} is not a finite number{place}.")
+    return array if array.ndim else float(array)
+
+
+def batch_size(params: Params) -> int | None:
+    """How many values the swept parameters have, if any is swept."""
+    return next((len(value) for value in params.values() if isinstance(value, np.ndarray)), None)
+
+
+def members_of(params: Params, members: int | slice) -> dict[str, Any]:
+    """The parameters of one member, or of a run of them."""
+    chosen = {k: v[members] if isinstance(v, np.ndarray) else v for k, v in params.items()}
+    return {name: value if np.ndim(value) else float(value) for name, value in chosen.items()}
+
+
+def params_text(params: Params) -> str:
+    return ", ".join(f"{name}={value:.10g}" for name, value in params.items())

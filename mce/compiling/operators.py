@@ -1,0 +1,201 @@
+"""The cheapest operator for some features on a finite space."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mce import limits
+from mce.compiling.model import Params
+from mce.compiling.pieces import Piece, number
+from mce.errors import InputError
+from mce.language.evaluation import evaluate
+from mce.language.expressions import Expression
+from mce.language.linear import Cells, Row
+from mce.language.slips import brief
+from mce.program.arrays import LAST_BITS, Array
+from mce.program.features import Codes, Dense, Features, PerMember, Sparse, Tables, stack
+from mce.program.features.tables import Table
+from mce.program.program import COPIED_ENTRIES
+from mce.spaces import Sample, Space
+from mce.spaces.measure import FiniteMeasure, WithMemberAxis, is_swept, joint_codes
+from mce.spaces.priors import log_weights
+
+# A sample's column of this length is worth using where it lies, in an operator of its own.
+_LONG_COLUMN = 200_000
+
+
+class Ground:
+    """The outcomes that `where` keeps. A sample's `scope` has only those; a product's has all."""
+
+    def __init__(self, space: Space | Sample, params: Params) -> None:
+        self.space, self.params = space, params
+        self.mask = space.mask(params)
+        self.places = None if self.mask is None else np.flatnonzero(self.mask)
+        self.size = space.size if self.places is None else len(self.places)
+        self.scope = space.kept(params) if isinstance(space, Sample) else space
+        self._cut = self.places if self.scope is space else None
+
+    def spread_out(self, masses: Array) -> Array:
+        """Values on the kept outcomes, last axis, in the space's shape with 0 elsewhere."""
+        if self.places is not None:
+            whole = np.zeros((*masses.shape[:-1], self.space.size))
+            whole[..., self.places] = masses
+            masses = whole
+        return masses.reshape(*masses.shape[:-1], *self.space.shape)
+
+    def measure(self, p: Array, total: float | None = None) -> FiniteMeasure:
+        """Masses in the space's shape, after any batch axis, as something to take statistics of."""
+        kept = p if self.scope is self.space else p[..., self.places]
+        return FiniteMeasure(self.scope, kept, self.params, total)
+
+    def masses_of(self, prior: Any) -> Array:
+        """A prior in any form, normalised and in the space's shape. None is uniform."""
+        logs = log_weights(self.space, prior, self.params)
+        weights = np.ones(self.size) if logs is None else np.exp(logs - logs.max())
+        return self.spread_out(weights / weights.sum())
+
+    def describe(self, outcome: int) -> str:
+        return self.space.describe(outcome if self.places is None else self.places[outcome])
+
+    def values(self, expression: Expression, swept: bool = False) -> Any:
+        """The expression on the scope, before broadcasting."""
+        within = None
+        if self._cut is not None and self.mask is not None:
+            within = self.mask.reshape(self.space.shape + (1,) * swept)
+        scope = WithMemberAxis(self.scope) if swept else self.scope
+        return evaluate(expression, scope, self.params, within=within)
+
+    def flat(self, values: Any, *tail: int) -> Array:
+        """Values with one row per kept outcome, and trailing axes of lengths `tail`."""
+        shape = self.scope.shape + tail
+        if values.shape != shape:
+            values = np.broadcast_to(values, shape)
+        values = values.reshape(self.scope.size, *tail)
+        return values if self._cut is None else values[self._cut]
+
+    def feature(self, piece: Piece, swept: bool = False) -> Any:
+        """A Row's values, with the component axis last even for a scalar."""
+        row = piece.part
+        assert isinstance(row, Row)
+        try:
+            values = self.values(row.feature, swept)
+            if row.magnitude is not None:
+                # A value that differs from a conditional target only by rounding is on it.
+                size = self.values(row.magnitude, swept)
+                values = np.where(np.abs(values) < LAST_BITS / 2 * size, 0, values)
+        except InputError as error:
+            raise type(error)(f"In {brief(piece.statement.constraint)!r}: {error}") from None
+        return values if row.feature.width else values[..., None]
+
+    def operator(self, pieces: list[Piece], batch: int = 1) -> Features:
+        """One operator for all pieces, which are renumbered in the order of its rows."""
+        rows = sum([piece.count for piece in pieces])
+        small = rows * self.size <= COPIED_ENTRIES
+        if batch > 1 or (small and all(type(piece.part) is Row for piece in pieces)):
+            return self._matrix(pieces, rows, batch)
+        margins = [piece for piece in pieces if isinstance(piece.part, Cells)]
+        others = [piece for piece in pieces if isinstance(piece.part, Row)]
+        if isinstance(self.scope, Space):
+            own = [piece for piece in others if not small and self._is_narrow(piece)]
+            groups = [(margins + own, self._tables(margins + own))] if margins or own else []
+        else:
+            own = [piece for piece in others if not small and self._lies_ready(piece)]
+            groups = [([piece], self._in_place(piece)) for piece in own]
+            groups += [(margins, self._codes(margins))] if margins else []
+        taken = set(map(id, own))
+        if rest := [piece for piece in others if id(piece) not in taken]:
+            groups.append((rest, self._matrix(rest, sum(piece.count for piece in rest), 1)))
+        number([piece for group, _ in groups for piece in group])
+        return stack([features for _, features in groups])
+
+    def _matrix(self, pieces: Sequence[Piece], rows: int, batch: int) -> Features:
+        if rows * self.size > limits.MAX_FEATURE_ENTRIES:
+            raise InputError(
+                f"{rows:,} statement components on {self.size:,} outcomes need more than the "
+                f"limit of {limits.MAX_FEATURE_ENTRIES:,} stored values."
+            )
+        swept = batch > 1 and any(
+            is_swept(piece.part.feature, self.params) for piece in pieces if type(piece.part) is Row
+        )
+        matrix, start = np.empty((rows, self.size, batch) if swept else (rows, self.size)), 0
+        for piece in pieces:
+            if isinstance(piece.part, Cells):
+                build = self._tables if isinstance(self.scope, Space) else self._codes
+                block = build([piece]).columns(slice(None))
+                block = block[:, :, None] if swept else block
+            elif swept:
+                block = self.flat(self.feature(piece, True), batch, piece.count).transpose(2, 0, 1)
+            else:
+                values = self.feature(piece)
+                block = self.flat(values.toarray() if _is_sparse(values) else values, piece.count).T
+            matrix[start : start + piece.count] = block
+            start += piece.count
+        return PerMember(matrix) if swept else Dense(matrix)
+
+    def _is_narrow(self, piece: Piece) -> bool:
+        """Whether a feature of a product space depends on a small part of it."""
+        assert isinstance(self.scope, Space) and isinstance(piece.part, Row)
+        cells = math.prod(self.scope.shape[self.scope.axis(n)] for n in piece.part.feature.names)
+        return 1 < cells <= self.scope.size / 16
+
+    def _tables(self, pieces: Sequence[Piece]) -> Features:
+        space, tables = self.scope, []
+        assert isinstance(space, Space)
+        for piece in pieces:
+            if isinstance(piece.part, Cells):
+                tables.append(Table(tuple(map(space.axis, piece.part.names))))
+                continue
+            axes = tuple(sorted(map(space.axis, piece.part.feature.names)))
+            shape = [length if axis in axes else 1 for axis, length in enumerate(space.shape)]
+            values = np.broadcast_to(self.feature(piece), (*shape, piece.count)).astype(float)
+            if self.mask is not None and not np.isfinite(values).all():
+                others = tuple(set(range(len(shape))) - set(axes))
+                reached = self.mask.reshape(space.shape).any(axis=others, keepdims=True)
+                values = np.where(reached[..., None], values, 0)
+            tables.append(Table(axes, values.reshape(-1, piece.count).T))
+        features = Tables(space.shape, tables)
+        return features if self._cut is None else features.take(self._cut)
+
+    def _lies_ready(self, piece: Piece) -> bool:
+        """Whether a sample's feature is best used as its own operator, without another copy."""
+        assert isinstance(piece.part, Row)
+        feature = piece.part.feature
+        if feature.op == "variable" and self.size >= _LONG_COLUMN:
+            return bool(self.feature(piece).flags.c_contiguous)
+        return bool(feature.names) and (feature.op == "columns" or piece.count >= 8)
+
+    def _in_place(self, piece: Piece) -> Features:
+        values = self.feature(piece)
+        if _is_sparse(values):
+            return Sparse(values.T)
+        return Dense(self.flat(values, piece.count).astype(float, copy=False).T)
+
+    def _codes(self, pieces: Sequence[Piece]) -> Features:
+        codes = [joint_codes(self.scope, p.part.names)[0] for p in pieces if type(p.part) is Cells]
+        return Codes(codes, [piece.count for piece in pieces])
+
+    def refuse_undefined(self, pieces: Sequence[Piece]) -> None:
+        """Name the first statement whose feature is not finite, if there is one."""
+        for piece in pieces:
+            if isinstance(piece.part, Cells):
+                continue
+            values = self.feature(piece)
+            sparse = _is_sparse(values)
+            values = values.sum(axis=1)[:, None] if sparse else self.flat(values, piece.count)
+            bad = ~np.isfinite(values).all(axis=1)
+            if bad.any():
+                if isinstance(self.scope, Sample):
+                    self.scope.check_complete(sorted(piece.part.feature.names))
+                raise InputError(
+                    f"In {brief(piece.statement.constraint)!r}: {brief(piece.part.feature)} is not "
+                    f"finite at {self.describe(int(bad.argmax()))}. Leave that outcome out with "
+                    "where=, or change the expression."
+                )
+
+
+def _is_sparse(values: Any) -> bool:
+    return hasattr(values, "toarray")

@@ -1,0 +1,88 @@
+"""Which rows of a program each statement occupies, and their bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mce.compiling.model import Params
+from mce.errors import InputError
+from mce.language.amounts import width_of
+from mce.language.evaluation import evaluate_constant
+from mce.language.linear import Cells, Row, Statement
+from mce.language.slips import brief
+from mce.program.arrays import Array
+
+
+@dataclass(slots=True)
+class Piece:
+    """One Row or Cells of a statement. Its `rows` count from 1, after the program's constant."""
+
+    statement: Statement
+    part: Row | Cells
+    count: int
+    start: int = 0
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + self.count)
+
+
+def pieces_of(statements: Sequence[Statement]) -> list[Piece]:
+    """The linear parts of the statements, in order and on consecutive rows."""
+    pieces = [
+        Piece(
+            statement, part, part.feature.width or 1 if isinstance(part, Row) else part.lower.size
+        )
+        for statement in statements
+        for part in statement.parts
+        if isinstance(part, Row | Cells)
+    ]
+    number(pieces)
+    return pieces
+
+
+def number(pieces: Sequence[Piece]) -> None:
+    """Give the pieces consecutive rows in this order."""
+    start = 1
+    for piece in pieces:
+        piece.start = start
+        start += piece.count
+
+
+def bounds_of(
+    pieces: Sequence[Piece], params: Params, batch: int = 1
+) -> tuple[Array, Array, Array | None]:
+    """Lower, upper and sd as (rows, batch). `upper is lower` if all rows are equalities."""
+    shape = sum([piece.count for piece in pieces]), batch
+    lower = np.empty(shape)
+    upper = lower if all(p.part.lower is p.part.upper for p in pieces) else np.empty(shape)
+    sd = None if all(piece.part.sd is None for piece in pieces) else np.zeros(shape)
+    for piece in pieces:
+        part, rows = piece.part, slice(piece.start - 1, piece.start - 1 + piece.count)
+        lower[rows] = _numbers(part.lower, piece, params, np.inf, part.lower is part.upper)
+        if upper is not lower:
+            upper[rows] = _numbers(part.upper, piece, params, -np.inf, part.lower is part.upper)
+        if sd is not None and part.sd is not None:
+            sd[rows] = _numbers(part.sd, piece, params, np.inf, True)
+            if not (sd[rows] > 0).all():
+                raise InputError(f"The sd of {brief(piece.statement.constraint)} must be positive.")
+    return lower, upper, sd
+
+
+def _numbers(amount: Any, piece: Piece, params: Params, barred: float, finite: bool) -> Any:
+    if type(amount) is float and amount != barred:
+        return amount
+    if isinstance(amount, np.ndarray):
+        values = amount.reshape(-1, 1)
+    else:
+        values = np.asarray(evaluate_constant(amount, params))
+        values = np.atleast_2d(values).T if width_of(amount) else values
+    if not (np.isfinite(values) if finite else (values == values) & (values != barred)).all():
+        raise InputError(
+            f"The target of {brief(piece.statement.constraint)} is not a finite number."
+        )
+    return values

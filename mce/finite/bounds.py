@@ -1,0 +1,46 @@
+"""The lowest and highest value of a statistic over all distributions that meet the statements."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mce.compiling.finite import compile_measuring
+from mce.compiling.model import Model, Params
+from mce.errors import InputError
+from mce.finite.diagnosis import Diagnosis
+from mce.language.linear import Caps, Custom, VarianceFloor, as_fraction
+from mce.language.slips import brief
+from mce.language.text import as_statistic
+from mce.proof.extremes import reach
+from mce.proof.hull import Hull
+
+
+def bounds(model: Model, params: Params, statistic: Any) -> tuple[Any, Any]:
+    """Soft statements bound nothing, and the prior matters only to a Ratio."""
+    statistic = as_statistic(statistic, model.space.names)
+    for statement in model.statements:
+        if isinstance(statement.parts[0], Custom | VarianceFloor):
+            raise InputError(
+                f"Bounds need linear statements, and {brief(statement.constraint)} is not one."
+            )
+    if not any(isinstance(statement.parts[0], Caps) for statement in model.statements):
+        model = replace(model, prior=None)
+    feature, condition = as_fraction(statistic)
+    features = [feature] if condition is None else [feature, condition]
+    compiled = compile_measuring(model, params, features, statistic)
+    compiled.ground.refuse_undefined(compiled.pieces)
+    own = compiled.pieces[-len(features) :]
+    hull = Hull(compiled.program.on_support())
+    Diagnosis(compiled, "CLARABEL", hull).refuse_if_infeasible()
+    hull.separate()  # leaves a feasible mix in the pool
+    below = 0 if condition is None else own[1].start
+    ends = [reach(hull, row, below) for row in range(own[0].start, own[0].start + own[0].count)]
+    if ends[0] is None:
+        raise InputError(
+            f"{brief(statistic)} is undefined: the statements leave its condition no probability."
+        )
+    lo, hi = np.array(ends).T
+    return (lo, hi) if statistic.width else (float(lo[0]), float(hi[0]))

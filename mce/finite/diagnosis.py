@@ -1,0 +1,150 @@
+"""Finding the statements that clash."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import numpy as np
+
+from mce.compiling.finite import Compiled, with_caps
+from mce.engines import MAX_HULL_ROWS
+from mce.finite import explanation
+from mce.finite.evident import evident_clash
+from mce.program import Program
+from mce.program.arrays import Array
+from mce.program.convex import with_cut
+from mce.program.outcomes import Block, Outcomes
+from mce.proof.conflict import minimal_conflict
+from mce.proof.faces import without_forced_zeros
+from mce.proof.hull import Hull, Proof
+
+# Components of vectors and tables are narrowed down one at a time only if they are this few.
+_NARROWED_ROWS = 60
+
+
+class Diagnosis:
+    """Decides which sets of a compiled problem's statements can hold together."""
+
+    def __init__(self, compiled: Compiled, solver: str, hull: Hull | None = None) -> None:
+        self.compiled, self.solver = compiled, solver
+        self.statements = {s.position: s for s in compiled.model.statements}
+        self._hulls = {} if hull is None else {hull.caps: hull}
+
+    def refuse_if_infeasible(self) -> None:
+        clash = self.clash(set(self.statements))
+        if clash is not None:
+            self.refuse(clash)
+
+    def refuse(self, clash: Collection[int]) -> None:
+        """Raise the InfeasibleError for a minimal part of statements that are known to clash."""
+        needs = {position: statement.needs for position, statement in self.statements.items()}
+        with np.errstate(all="ignore"):
+            conflict = minimal_conflict(clash, self.clash, needs)
+            raise explanation.error(self.compiled, conflict, self._causes(conflict))
+
+    def clash(self, positions: set[int]) -> Collection[int] | None:
+        """Some of these statements that cannot hold together, by a verified proof."""
+        if (evident := evident_clash(self.compiled, positions)) is not None:
+            return evident[0]
+        rows = self._rows(positions)
+        if rows.sum() > MAX_HULL_ROWS:
+            return None
+        with np.errstate(all="ignore"):
+            proof = self._hull(positions).separate(rows)
+            if proof is not None:
+                return self._owners(proof.rows) | positions.intersection(self.compiled.caps)
+            if self._vanishing(positions) is not None or self._sets_clash(positions):
+                return positions
+        return None
+
+    def _rows(self, positions: Collection[int]) -> Array:
+        rows = np.zeros(self.compiled.program.rows, bool)
+        for piece in self.compiled.pieces:
+            rows[piece.rows] = piece.statement.position in positions
+        return rows
+
+    def _owners(self, rows: Array) -> set[int]:
+        chosen = np.zeros(self.compiled.program.rows, bool)
+        chosen[rows] = True
+        return {p.statement.position for p in self.compiled.pieces if chosen[p.rows].any()}
+
+    def _program(self, positions: Collection[int]) -> Program:
+        compiled = self.compiled
+        caps = [caps for position, caps in compiled.caps.items() if position in positions]
+        return replace(compiled.program, direction=with_caps(compiled.model.direction, caps))
+
+    def _hull(self, positions: Collection[int]) -> Hull:
+        program = self._program(positions)
+        if program.direction.caps not in self._hulls:
+            self._hulls[program.direction.caps] = Hull(program.on_support())
+        return self._hulls[program.direction.caps]
+
+    def _vanishing(self, positions: Collection[int]) -> int | None:
+        """One of these statements whose condition they all together leave no probability."""
+        users = [
+            [statement.position for statement in statements if statement.position in positions]
+            for statements in self.compiled.conditioned
+        ]
+        if not any(users):
+            return None
+        hull = self._hull(positions)
+        remaining, _ = without_forced_zeros(hull.program, self._rows(positions), hull)
+        counts = condition_masses(remaining.outcomes, _ones)
+        return next((own[0] for own, count in zip(users, counts) if own and not count), None)
+
+    def _sets_clash(self, positions: Collection[int]) -> bool:
+        sets = [made for position, made in self.compiled.sets if position in positions]
+        if not sets:
+            return False
+        from mce.solvers import conic
+
+        program = self._hull(positions).program.relaxed(self._rows(positions))
+        cut = conic.separating_cut(program, sets, conic.solver_named(self.solver))
+        return cut is not None and Hull(with_cut(program, cut)).separate() is not None
+
+    def _causes(self, conflict: list[int]) -> explanation.Causes:
+        if (evident := evident_clash(self.compiled, conflict)) is not None:
+            return explanation.Causes(sentence=evident[1])
+        hull, rows = self._hull(conflict), self._rows(conflict)
+        proof = hull.separate(rows)
+        whole = self._program(conflict)
+        restricted = hull.program.size < whole.size and hull.caps is None
+        if proof is None:
+            vanishing = self._vanishing(conflict)
+            blamed = restricted and self._without_prior(conflict).clash(set(conflict)) is None
+            return explanation.Causes(vanishing=vanishing, prior_zeros=blamed)
+        proof = self._narrowed(hull, proof)
+        blamed = restricted and self._without_prior(conflict).clash(set(conflict)) is None
+        return explanation.Causes(hull=hull, proof=proof, prior_zeros=blamed)
+
+    def _without_prior(self, conflict: list[int]) -> Diagnosis:
+        return Diagnosis(self.compiled, self.solver, Hull(self._program(conflict)))
+
+    def _narrowed(self, hull: Hull, proof: Proof) -> Proof:
+        """The proof on a minimal set of the components."""
+        if not len(self._owners(proof.rows)) < len(proof.rows) <= _NARROWED_ROWS:
+            return proof
+        proofs = [proof]
+
+        def oracle(rows: set[int]) -> list[int] | None:
+            found = hull.separate(np.isin(np.arange(hull.program.rows), list(rows)))
+            proofs.extend([found] if found else [])
+            return found and [row for row in found.rows.tolist() if row]  # type: ignore[return-value]
+
+        minimal_conflict([row for row in proof.rows.tolist() if row], oracle)
+        return proofs[-1]
+
+
+def condition_masses(outcomes: Outcomes, weights: Callable[[Block], Array]) -> Array:
+    """The sum of some weights over each `given=` event."""
+    return np.sum(outcomes.map(_condition_masses, weights), axis=0)[:, 0]
+
+
+def _condition_masses(block: Block, weights: Callable[[Block], Array]) -> Array:
+    assert block.conditions is not None
+    return block.conditions.moments(weights(block))
+
+
+def _ones(block: Block) -> Array:
+    return np.ones((block.size, 1))

@@ -1,0 +1,156 @@
+"""Saying why some statements clash, and what to do about it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mce.compiling.finite import Compiled, compile_measuring
+from mce.compiling.naming import component_name, conflict_text, titled
+from mce.compiling.pieces import Piece
+from mce.errors import InfeasibleError, SolverError
+from mce.language.constraints import Comparison
+from mce.language.evaluation import evaluate_constant
+from mce.language.expressions import Event, Expression
+from mce.language.linear import Cells, Row, VarianceFloor
+from mce.language.margins import Margin
+from mce.language.slips import brief
+from mce.language.vectors import component
+from mce.proof.extremes import reach
+from mce.proof.hull import Hull, Proof
+
+# A mismatch below this share of the targets looks like rounding.
+_ROUNDING = 1e-5
+_LISTED = 8
+
+
+@dataclass
+class Causes:
+    """What the search found about a minimal conflict."""
+
+    sentence: str | None = None
+    hull: Hull | None = None
+    proof: Proof | None = None
+    vanishing: int | None = None  # the statement whose condition gets no probability
+    prior_zeros: bool = False
+
+
+def error(compiled: Compiled, conflict: list[int], causes: Causes) -> InfeasibleError:
+    constraints = compiled.model.constraints
+    lines = [conflict_text(constraints, conflict), *filter(None, [causes.sentence])]
+    if causes.vanishing is not None:
+        lines.append(
+            f"The only way to satisfy {brief(constraints[causes.vanishing])} is to give its "
+            "condition probability 0, and then it says nothing."
+        )
+    with suppress(SolverError):  # the range is a courtesy; the proof stands without it
+        if causes.hull is not None and causes.proof is not None:
+            lines += _from_proof(compiled, conflict, causes.hull, causes.proof)
+        elif not causes.sentence and causes.vanishing is None:
+            lines += _variance_limit(compiled, conflict)
+    if causes.prior_zeros:
+        lines.append(
+            "The prior's zeros are the cause: the forward direction keeps them. Give those "
+            'outcomes some weight, or use direction="reverse", which can put mass there.'
+        )
+    elif causes.proof is not None and causes.proof.shortfall < _ROUNDING:
+        lines.append(
+            f"The mismatch is only {causes.proof.shortfall:.1g} of the targets' size, as from "
+            "rounding. Give more digits, drop a statement that repeats the others, or leave "
+            "room with .between(lo, hi) or .soft(sd)."
+        )
+    return InfeasibleError("\n".join(lines), conflict)
+
+
+def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proof) -> list[str]:
+    scope, used = compiled.ground.scope, set(proof.rows.tolist())
+    involved = [
+        (piece, row - piece.start)
+        for piece in compiled.pieces
+        if piece.statement.position in conflict
+        for row in range(piece.start, piece.start + piece.count)
+        if row in used
+    ]
+    if not involved:
+        return []
+    lines = []
+    if any(piece.count > 1 for piece, _ in involved):
+        names = [component_name(piece.statement, index, scope) for piece, index in involved]
+        more = f" and {len(names) - _LISTED} more" * (len(names) > _LISTED)
+        lines.append(f"The components that clash are {', '.join(names[:_LISTED])}{more}.")
+    *others, (last, index) = involved
+    rows = np.zeros(hull.program.rows, bool)
+    rows[[piece.start + i for piece, i in others]] = True
+    if hull.separate(rows) is not None:
+        return lines
+    name, ends = _range(compiled, hull, last, index, rows)
+    if ends is None:
+        return lines
+    given = [titled(p.statement.constraint, 60) for p, _ in others]
+    given += [titled(compiled.model.constraints[at]) for at in conflict if at in compiled.caps]
+    if len(given) > 3 or any(piece.count > 1 for piece, _ in others):
+        given = ["the others"]
+    start = f"Given {' and '.join(dict.fromkeys(given))}, " if given else "On these outcomes, "
+    lo, hi = (f"{end:.10g}" for end in ends)
+    return [
+        *lines,
+        start + (f"{name} must be {lo}." if lo == hi else f"{name} lies in [{lo}, {hi}]."),
+    ]
+
+
+def _range(
+    compiled: Compiled, hull: Hull, piece: Piece, index: int, rows: np.ndarray
+) -> tuple[str, tuple[float, float] | None]:
+    """The name and the reachable range of one component, given some rows."""
+    constraint, part = piece.statement.constraint, piece.part
+    assert isinstance(constraint, Comparison)
+    name = component_name(piece.statement, index, compiled.ground.scope)
+    statistic, params = constraint.statistic, compiled.ground.params
+    if isinstance(part, Row) and part.condition is not None:
+        feature = component(part.feature, index)
+        ends = _conditional_range(compiled, hull, rows, feature, part.condition)
+        # The row is the statistic less its target, on the condition.
+        bound = constraint.upper if np.all(part.lower == -np.inf) else constraint.lower
+        shift, factor = _entry(evaluate_constant(bound, params), index), 1.0
+    else:
+        feature = component(part.feature, index) if isinstance(part, Row) else None
+        ends = reach(hull, piece.start + index, rows=rows)
+        factor = part.total or 1.0 if isinstance(part, Cells) else 1.0
+        offset = 0.0 if isinstance(statistic, Margin) else statistic.offset
+        shift = _entry(evaluate_constant(offset, params), index)
+    if not isinstance(statistic, Margin):
+        kinds = {term.kind for _, term in statistic.terms}
+        if len(statistic.terms) == 1 and kinds - {"E", "P", "Var", "Cov"}:
+            if isinstance(part, Row) and part.condition is not None:
+                return name, None
+            name, shift = f"E({feature})", 0.0
+    return name, ends and (ends[0] * factor + shift, ends[1] * factor + shift)
+
+
+def _conditional_range(
+    compiled: Compiled, hull: Hull, rows: np.ndarray, feature: Expression, condition: Event
+) -> tuple[float, float] | None:
+    """The range of E(feature)/P(condition), for which the program needs two more rows."""
+    wider = compile_measuring(compiled.model, compiled.ground.params, [feature, condition], feature)
+    kept = np.zeros(wider.program.rows, bool)
+    for old, new in zip(compiled.pieces, wider.pieces):
+        kept[new.rows] = rows[old.rows]
+    other = Hull(replace(wider.program, direction=hull.program.direction).on_support())
+    if other.separate(kept) is not None:
+        return None
+    return reach(other, wider.pieces[-2].start, wider.pieces[-1].start, kept)
+
+
+def _entry(values: object, index: int) -> float:
+    flat = np.ravel(values)  # type: ignore[call-overload]
+    return float(flat[index if len(flat) > 1 else 0])
+
+
+def _variance_limit(compiled: Compiled, conflict: list[int]) -> list[str]:
+    part, ground = compiled.model.statements[conflict[0]].parts[0], compiled.ground
+    if len(conflict) > 1 or not isinstance(part, VarianceFloor):
+        return []
+    width = np.ptp(ground.flat(ground.values(part.feature)).astype(float))
+    return [f"On these outcomes, Var({part.feature}) is at most {width**2 / 4:.10g}."]

@@ -1,0 +1,122 @@
+"""The solution of a problem on a finite space."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mce.compiling.finite import caps_of, with_caps
+from mce.compiling.model import Model, Params
+from mce.compiling.operators import Ground
+from mce.errors import InputError
+from mce.finite.distribution import Distribution
+from mce.language.linear import Caps, Cells, Row, Statement
+from mce.program.arrays import Array
+from mce.results.fit import Fit
+from mce.results.formula import Formula, formula_of
+from mce.results.layout import json_ready, number
+from mce.results.lines import Line
+from mce.results.solution import Solution
+from mce.spaces import Sample
+from mce.spaces.measure import FiniteMeasure
+
+
+class LikelihoodRatio(NamedTuple):
+    """−2 log R of empirical likelihood, its degrees of freedom, and its χ² p-value."""
+
+    statistic: float
+    df: int
+    pvalue: float
+
+
+class FiniteSolution(Distribution, Solution):
+    """A certified distribution on a product space or a sample. `p` has the space's shape."""
+
+    _DERIVED = (*Solution._DERIVED, "prior", "_total", "_degrees_of_freedom")
+    __repr__ = Solution.__repr__
+
+    def __init__(self, model: Model, params: Params, fit: Fit, p: Array, ground: Ground) -> None:
+        Solution.__init__(self, model, params, fit)
+        self.p, self._ground = p, ground
+
+    @cached_property
+    def _total(self) -> float | None:  # type: ignore[override]
+        return self._model.total
+
+    @cached_property
+    def prior(self) -> Array:
+        """The normalised prior, in the shape of `p`."""
+        return self._ground.masses_of(self._model.prior)
+
+    def prior_measure(self) -> FiniteMeasure:
+        return self._ground.measure(self.prior, self._total)
+
+    @property
+    def is_split(self) -> bool:
+        """Whether mass where the prior is 0 could lie elsewhere; this split has most entropy."""
+        return self._fit.split
+
+    @property
+    def scope(self) -> Any:
+        return self._ground.scope
+
+    def _make_formula(self) -> Formula:
+        model, fit = self._model, self._fit
+        caps = with_caps(model.direction, list(caps_of(model, self.params).values())).caps
+        prior = self._prior_text()
+        if not self.has_prior and (self.direction == "reverse" or caps is not None):
+            prior = f"(1/{self._ground.size})"
+        return formula_of(self.direction, prior, fit.pieces, fit.weights, self.params, caps)
+
+    def _nonlinear_status(self, statement: Statement, line: Line) -> str:
+        if not isinstance(statement.parts[0], Caps):
+            return super()._nonlinear_status(statement, line)
+        caps = caps_of(self._model, self.params)[statement.position]
+        ratios = self.p[self.prior > 0] / self.prior[self.prior > 0]
+        at_cap = np.isclose([ratios.min(), ratios.max()], caps, rtol=1e-6, atol=0)
+        return "binds" if at_cap.any() else "slack"
+
+    def _ground_text(self) -> str:
+        kind = "rows" if isinstance(self.space, Sample) else "outcomes"
+        return f"on {self._ground.size:,} {kind}"
+
+    def _summary_text(self) -> str:
+        text = super()._summary_text()
+        if isinstance(self.space, Sample):
+            largest = self.p.max() * self._ground.size
+            text += f"   effective size {number(self.effective_size, 5)}"
+            text += f"   largest weight {number(largest, 3)} times the mean"
+        return text
+
+    @cached_property
+    def _degrees_of_freedom(self) -> int | None:
+        """The number of independent equalities, if all statements are hard equalities."""
+        parts = [part for statement in self._model.statements for part in statement.parts]
+        if not all(
+            isinstance(p, Row | Cells) and p.lower is p.upper and p.sd is None for p in parts
+        ):
+            return None
+        return len(self._fit.weights) - 1 - len(self._fit.dependent)
+
+    def likelihood_ratio(self) -> LikelihoodRatio:
+        """The empirical-likelihood test that the rows were drawn where the statements hold."""
+        from scipy.special import chdtrc
+
+        df = self._degrees_of_freedom
+        plain = isinstance(self.space, Sample) and not self.has_prior
+        if not (plain and self.direction == "reverse" and df is not None):
+            raise InputError(
+                "Empirical likelihood applies to a Sample with no prior, in the reverse direction, "
+                "under statements that are all hard equalities."
+            )
+        statistic = 2 * self._ground.size * self.divergence
+        pvalue = float(chdtrc(df, statistic)) if df else float(statistic < np.inf)
+        return LikelihoodRatio(statistic, df, pvalue)
+
+    def to_dict(self) -> dict[str, Any]:
+        extra: dict[str, Any] = {"p": self.p}
+        if not isinstance(self.space, Sample):
+            extra["space"] = {name: self.space.levels(name)[0] for name in self.space.names}
+        return {**super().to_dict(), **json_ready(extra)}

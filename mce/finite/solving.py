@@ -1,0 +1,156 @@
+"""Compile, solve, and either return the solution or explain why there is none."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mce import engines
+from mce.compiling.finite import Compiled, compile_finite
+from mce.compiling.model import Model, Params
+from mce.engines import Answer, NoSolution
+from mce.errors import NotAttainedError, SolverError
+from mce.finite.diagnosis import Diagnosis, condition_masses
+from mce.finite.distribution import outcome_values
+from mce.finite.evident import evident_clash
+from mce.finite.solution import FiniteSolution
+from mce.language.linear import Cells
+from mce.language.slips import brief
+from mce.program.arrays import Array
+from mce.program.outcomes import Block
+from mce.proof.faces import without_empty_cells
+from mce.results.fit import Fit
+from mce.solvers.newton.redundancy import NONE
+
+
+def solve(model: Model, params: Params, method: str, solver: str) -> FiniteSolution:
+    compiled = compile_finite(model, params)
+    answer = certified(compiled, method, solver)
+    p = answer.program.outcomes.masses(compiled.ground.size)[:, 0]
+    mass = answer.audit.attained[0, 0]
+    if mass != 1 and not compiled.caps:
+        p = np.divide(p, mass, out=p)
+    fit = fit_of(compiled, answer)
+    return FiniteSolution(model, params, fit, compiled.ground.spread_out(p), compiled.ground)
+
+
+def certified(compiled: Compiled, method: str, solver: str) -> Answer:
+    """The optimum, or the error that says in the user's terms why there is none."""
+    program, emptied = compiled.program, NONE
+    if compiled.caps or any(type(piece.part) is Cells for piece in compiled.pieces):
+        if (clash := evident_clash(compiled)) is not None:
+            Diagnosis(compiled, solver).refuse(clash[0])
+        emptied = _empty_cells(compiled)
+        if len(emptied):
+            program = without_empty_cells(program, emptied)
+    try:
+        if program is not compiled.program and not program.on_support().size:
+            Diagnosis(compiled, solver).refuse_if_infeasible()
+        answer = engines.solve(program, method, solver, [made for _, made in compiled.sets])
+    except NoSolution as failure:
+        whole = program is compiled.program
+        Diagnosis(compiled, solver, failure.hull if whole else None).refuse_if_infeasible()
+        raise SolverError("A proof of infeasibility could not be confirmed.") from None
+    except SolverError:
+        compiled.ground.refuse_undefined(compiled.pieces)
+        if compiled.sets or compiled.conditioned:
+            Diagnosis(compiled, solver).refuse_if_infeasible()
+        raise
+    if program.size < compiled.program.size:
+        answer.forcing = np.union1d(answer.forcing, emptied)
+    if compiled.conditioned:
+        _refuse_vanishing_conditions(compiled, answer, solver)
+    return answer
+
+
+def _empty_cells(compiled: Compiled) -> Array:
+    """The rows of cells that must be empty. They are common, and need no search."""
+    program = compiled.program
+    if program.direction.caps is not None and program.direction.caps[0] > 0:
+        return NONE
+    cells = np.zeros(program.rows, bool)
+    for piece in compiled.pieces:
+        cells[piece.rows] = type(piece.part) is Cells
+    return np.flatnonzero(cells & program.hard & (program.upper + program.centre == 0)[:, 0])
+
+
+def _refuse_vanishing_conditions(compiled: Compiled, answer: Answer, solver: str) -> None:
+    """A conditional statement says nothing if its condition has no mass, so it is not met."""
+    outcomes = answer.program.outcomes
+    noise = 1e-14 if answer.engine == "newton" else 1e-7
+    faint = condition_masses(outcomes, _masses) <= noise
+    if not faint.any():
+        return
+    Diagnosis(compiled, solver).refuse_if_infeasible()
+    drained = np.flatnonzero(faint & (condition_masses(outcomes, _has_prior) == 0))
+    if len(drained):
+        constraint = compiled.conditioned[drained[0]][0].constraint
+        raise NotAttainedError(
+            f"Mass drains from the condition of {brief(constraint)}: the prior gives it none, and "
+            "the divergence keeps falling as its probability tends to 0, where the statement "
+            "would say nothing. State that probability, or give the condition some prior weight."
+        )
+
+
+def _masses(block: Block) -> Array:
+    assert block.p is not None
+    return block.p
+
+
+def _has_prior(block: Block) -> Array:
+    return block.full(block.log_prior > -np.inf).astype(float)
+
+
+def fit_of(compiled: Compiled, answer: Answer) -> Fit:
+    """The answer against the prior on the whole space, forced zeros included."""
+    whole, model = compiled.program, compiled.model
+    forward = model.direction.name == "forward"
+    total = float(whole.log_total[0])
+    fit = Fit.of(answer, compiled.pieces, total if compiled.has_q else None)
+    if len(answer.forcing):
+        lost = whole.on_support().size - answer.program.on_support().size
+        fit.remarks.append(
+            f"The statements force {lost:,} {'outcome' if lost == 1 else 'outcomes'} to "
+            "probability 0, which no finite multipliers can do. Those shown hold on the rest."
+        )
+        if forward:
+            fit.divergence += total - float(answer.program.log_total[0])
+        elif _supported(answer.program.outcomes) < _supported(whole.outcomes):
+            fit.divergence = np.inf
+    if not forward and model.prior is not None:
+        outside = sum(answer.program.outcomes.map(_mass_outside_prior))
+        if outside > (0 if answer.engine == "newton" else 1e-7):
+            fit.remarks.append(
+                f"Mass {outside:.6g} lies where the prior is 0, which the formula cannot express."
+                + " Other splits of it are as good; this one has the greatest entropy."
+                * answer.split
+            )
+    return fit
+
+
+def _supported(outcomes: Any) -> float:
+    return sum(outcomes.map(_count_supported))
+
+
+def _count_supported(block: Block) -> float:
+    return float(_has_prior(block).sum())
+
+
+def _mass_outside_prior(block: Block) -> float:
+    return float(_masses(block)[block.full(block.log_prior) == -np.inf].sum())
+
+
+def to_cvxpy(model: Model, params: Params) -> Any:
+    from mce.solvers import conic
+
+    compiled = compile_finite(model, params)
+    compiled.ground.refuse_undefined(compiled.pieces)
+    return conic.textbook(
+        compiled.program.on_support(),
+        outcome_values(model.space, np.arange(model.space.size)),
+        np.ones(model.space.size),
+        entropy=model.prior is None,
+        places=compiled.ground.places,
+        sets=[made for _, made in compiled.sets],
+    )

@@ -1,0 +1,168 @@
+"""A space, what is known about a distribution on it, and a prior."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from mce import claims, engines, finite, sweeps
+from mce.backends import backend_for
+from mce.compiling.model import Model, direction_named, params_text, read_params
+from mce.compiling.naming import titled
+from mce.compiling.operators import Ground
+from mce.errors import InputError
+from mce.language.constraints import Constraint
+from mce.language.expressions import Expression
+from mce.language.queries import value_of
+from mce.language.slips import brief
+from mce.language.text import as_statistic
+from mce.language.variables import Continuous, Discrete
+from mce.results.layout import Displayed, Page
+from mce.results.solution import SHOWN_LINES
+from mce.results.verdict import FamilyVerdict, Verdict
+from mce.spaces import Sample, Space, as_space
+
+if TYPE_CHECKING:
+    from mce.solvers.conic import Textbook
+
+Values = Mapping[Any, Any] | None
+
+
+class Problem(Displayed):
+    """Find the distribution that meets the statements and is nearest to the prior.
+
+    "forward" minimises KL(p‖q), which with no prior is maximum entropy. "reverse" minimises
+    KL(q‖p). `claim` is what `check` tests by default, and `params` are default values.
+    """
+
+    def __init__(
+        self,
+        space: Space | Sample | Discrete | Continuous,
+        constraints: Iterable[Constraint | str] | Constraint | str = (),
+        prior: Any = None,
+        direction: str = "forward",
+        *,
+        title: str | None = None,
+        source: str | None = None,
+        claim: Any = None,
+        params: Values = None,
+    ) -> None:
+        self._model = Model.of(as_space(space), constraints, prior, direction, title)
+        self.source, self.claim = source, claim
+        self.params = read_params(params, {}, arrays=True) if params is not None else {}
+
+    @property
+    def space(self) -> Space | Sample:
+        return self._model.space
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        return list(self._model.constraints)
+
+    @property
+    def prior(self) -> Any:
+        return self._model.prior
+
+    @property
+    def direction(self) -> str:
+        return self._model.direction.name
+
+    @property
+    def title(self) -> str | None:
+        return self._model.title
+
+    def with_direction(self, direction: str) -> Problem:
+        """The same statements and prior, in this direction."""
+        other = object.__new__(Problem)
+        vars(other).update(vars(self))
+        other._model = replace(self._model, direction=direction_named(direction))
+        return other
+
+    def _values(self, params: Values, arrays: bool = False) -> dict[str, Any]:
+        if params is None and not self.params:
+            return {}
+        values = read_params(params, self.params, arrays)
+        for name in values.keys() & self.space.names:
+            raise InputError(f"{name!r} is a variable of the space, so it cannot be a parameter.")
+        return values
+
+    def solve(self, params: Values = None, method: str = "auto", solver: str = "CLARABEL") -> Any:
+        """The certified solution, or an `mce.Error` that says why there is none.
+
+        `method` is "newton", "conic", "both", or "auto" for both unless the problem is large.
+        `solver` is any CVXPY solver with exponential cones.
+        """
+        engines.check_method(method)
+        return backend_for(self._model).solve(self._model, self._values(params), method, solver)
+
+    def sweep(
+        self,
+        params: Values = None,
+        prior: Any = None,
+        *,
+        on_failure: str = "raise",
+        cross_check: bool | int | Iterable[int] = False,
+        executor: Executor | None = None,
+    ) -> sweeps.Sweep:
+        """A certified solution for each value of the parameters, or each row of `prior`.
+
+        With `on_failure="mark"`, members that have none are marked in `.status`. `cross_check`
+        adds the conic engine on all members, on this many evenly spaced ones, or on those listed.
+        An `executor`, such as a process pool or a Dask client, solves the blocks.
+        """
+        model = self._model if prior is None else replace(self._model, prior=prior)
+        return sweeps.sweep(model, self._values(params, True), on_failure, cross_check, executor)
+
+    def check(
+        self, claim: Any = None, params: Values = None, tol: float = 1e-6
+    ) -> Verdict | FamilyVerdict:
+        """Whether an array, expression, function or SciPy distribution is the solution.
+
+        With arrays in `params`, the claim is checked at each value.
+        """
+        claim = self.claim if claim is None else claim
+        if claim is None:
+            raise InputError("There is no claim to check. Pass one, such as check('exp(-x)').")
+        return claims.check(self._model, claim, self._values(params, True), tol)
+
+    def bounds(self, statistic: Any, params: Values = None) -> tuple[Any, Any]:
+        """The lowest and highest value over all distributions that meet the statements."""
+        if self.space.is_continuous:
+            raise InputError(
+                "Bounds are for finite spaces: on a continuous one, they are approached by point "
+                "masses that have no density. Use a Discrete variable on a fine grid."
+            )
+        return finite.bounds(self._model, self._values(params), statistic)
+
+    def under_prior(self, statistic: Any, params: Values = None) -> Any:
+        """The value of a statistic under the normalised prior."""
+        model, values = self._model, self._values(params)
+        if not model.space.is_continuous:
+            ground = Ground(model.space, values)
+            return ground.measure(ground.masses_of(model.prior), model.total).value(statistic)
+        measure = backend_for(model).prior_measure(model, values)
+        if measure is None:
+            raise InputError("This problem has no proper prior, so no statistic has a value there.")
+        return value_of(as_statistic(statistic, model.space.names), measure, values)
+
+    def to_cvxpy(self, params: Values = None) -> Textbook:
+        """The textbook program in the user's units: `.problem`, `.p`, `.points` and `.weights`."""
+        return backend_for(self._model).to_cvxpy(self._model, self._values(params))
+
+    def page(self) -> Page:
+        goal = "minimise KL(p‖q)" if self.direction == "forward" else "minimise KL(q‖p)"
+        if self.prior is None and self.direction == "forward":
+            goal = "maximise the entropy"
+        heading = f"{self.direction.capitalize()} problem on {self.space!r}: {goal}"
+        constraints = self._model.constraints
+        rows: list[Any] = [[titled(c), str(at)] for at, c in enumerate(constraints[:SHOWN_LINES])]
+        notes = [f"{len(constraints) - len(rows):,} more."] * (len(constraints) > len(rows))
+        if isinstance(self.prior, str | Expression):
+            notes.append(f"Prior: q ∝ {brief(self.prior)}")
+        if scalars := {k: v for k, v in self.params.items() if isinstance(v, float)}:
+            notes.append(f"Parameters: {params_text(scalars)}")
+        notes += [f"Source: {self.source}"] * bool(self.source)
+        lead, header = [heading] * bool(self.title), ["statement", "position"]
+        return Page(self.title or heading, lead, header=header, rows=rows, notes=notes)

@@ -1,0 +1,1 @@
+"""What a solve gives back: plain data, and ways to show it."""

@@ -1,0 +1,99 @@
+"""A certified answer in the user's units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mce.compiling.pieces import Piece
+from mce.engines import Answer
+from mce.program import Program
+from mce.program.arrays import Array
+from mce.proof.audit import Audit
+from mce.solvers.newton.redundancy import NONE
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Evidence of optimality, recomputed from the returned distribution.
+
+    `residual` is the largest relative violation of a statement, and `gap` bounds the distance of
+    the divergence from its optimum. `agreement` is the total variation between the two engines'
+    answers, or None for the reason in `note`. `quadrature` is the error of a continuous problem's
+    integration, measured on a finer and wider rule.
+    """
+
+    residual: float
+    gap: float
+    agreement: float | None = None
+    engine: str = "newton"
+    note: str = ""
+    quadrature: float | None = None
+
+
+@dataclass
+class Fit:
+    """Multipliers and findings for each row of a program; row 0 holds the intercept."""
+
+    pieces: list[Piece]
+    weights: Array
+    binding: Array
+    divergence: float
+    certificate: Certificate
+    dependent: Array = field(default_factory=lambda: NONE)
+    forcing: Array = field(default_factory=lambda: NONE)
+    split: bool = False
+    remarks: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, answer: Answer, pieces: list[Piece], log_prior_total: float | None) -> Fit:
+        """`log_prior_total` is the log of what normalises the prior; None if q is 1."""
+        program, report = answer.program, answer.audit
+        certificate = Certificate(
+            float(report.residual[0]),
+            float(report.gap[0]),
+            answer.agreement,
+            answer.engine,
+            answer.note,
+        )
+        return cls(
+            pieces,
+            user_weights(program, answer.theta, log_prior_total)[:, 0],
+            binding_rows(program, report, 1e-9 if answer.engine == "newton" else 1e-6)[:, 0],
+            max(float(report.divergence[0]), 0.0),
+            certificate,
+            answer.dependent,
+            answer.forcing,
+            answer.split,
+        )
+
+
+def user_weights(program: Program, theta: Array, log_prior_total: float | Array | None) -> Array:
+    """λ0 and the λj of the solution's formula, from the multipliers of centred features."""
+    weights = theta + 0.0
+    weights[0] -= (theta * program.centre).sum(axis=0)
+    # The program's prior was normalised over the outcomes that remain, the user's over all.
+    shift = program.log_total if log_prior_total is None else program.log_total - log_prior_total
+    if program.direction.name == "forward":
+        weights[0] -= shift
+        return weights
+    weights[0] -= 1
+    return 0.0 - weights * np.exp(shift)
+
+
+def binding_rows(program: Program, report: Audit, tolerance: float) -> Array:
+    """Which rows are at one of their bounds."""
+    if not program.has_inequalities:
+        return np.ones(report.attained.shape, bool)
+    slack = np.minimum(report.attained - program.lower, program.upper - report.attained)
+    return (slack <= tolerance * report.spread) | (program.lower == program.upper)
+
+
+def in_statement_order(pieces: list[Piece], weights: Array) -> list[tuple[int, Array]]:
+    """Each linear statement's position and multipliers. The two ends of a range share one."""
+    found: dict[int, Array] = {}
+    for piece in pieces:
+        position = piece.statement.position
+        found[position] = found.get(position, 0.0) + weights[piece.rows]
+    return list(found.items())

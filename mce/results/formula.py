@@ -1,0 +1,120 @@
+"""The closed form of a solution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mce.compiling.model import Params
+from mce.compiling.pieces import Piece
+from mce.language.expressions import Constant
+from mce.language.linear import Cells
+from mce.language.printing import factor_text, latex, latex_escape, signed_sum
+from mce.language.trees import substitute
+from mce.language.vectors import component
+from mce.program.arrays import Array
+
+_SHOWN_TERMS = 8
+# A multiplier, and its feature as text and as LaTeX. A table has no single multiplier.
+Term = tuple[float | None, str, str]
+
+
+class Formula(str):
+    """The formula as text, to full precision. `q` is the normalised prior.
+
+    Without a prior or tables, it can be given back to `check` as a claim.
+    """
+
+    def __new__(
+        cls, form: str, prior: str, terms: Sequence[Term], caps: tuple[float, float] | None
+    ) -> Formula:
+        self = super().__new__(cls, _text(form, prior, terms, caps, repr))
+        self._parts = form, prior, terms, caps
+        return self
+
+    _parts: tuple[str, str, Sequence[Term], tuple[float, float] | None]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Formula, self._parts
+
+    def _shown(self) -> list[Term]:
+        terms = list(self._parts[2])
+        if len(terms) <= _SHOWN_TERMS + 1:
+            return terms
+        return [*terms[:_SHOWN_TERMS], (None, f"... ({len(terms) - _SHOWN_TERMS} more)", r"\dots")]
+
+    def rounded(self, digits: int = 6) -> str:
+        """The formula for reading: fewer digits, and only its first terms."""
+        form, prior, _, caps = self._parts
+        return _text(form, prior, self._shown(), caps, lambda value: f"{value:.{digits}g}")
+
+    @property
+    def latex(self) -> str:
+        form, prior, _, caps = self._parts
+        body = signed_sum(
+            tex if weight is None else rf"{_latex_number(weight)}\,{tex}"
+            for weight, _, tex in self._shown()
+        )
+        factor = "" if prior == "1" else prior + r"\,"
+        if caps is None and form == "reverse":
+            return rf"\frac{{{prior}}}{{{body}}}"
+        ratio = rf"\exp\left({body}\right)" if form == "forward" else rf"\frac{{1}}{{{body}}}"
+        if caps is not None:
+            ends = ", ".join(map(_latex_number, caps))
+            ratio = rf"\operatorname{{clip}}\left({ratio}, {ends}\right)"
+        return factor + ratio
+
+    def _repr_latex_(self) -> str:
+        return f"$p = {self.latex}$"
+
+
+def formula_of(
+    direction: str,
+    prior: str,
+    pieces: Sequence[Piece],
+    weights: Array,
+    params: Params,
+    caps: tuple[float, float] | None = None,
+) -> Formula:
+    """`prior` is "q", or the text of the constant that it is."""
+    terms: list[Term] = [(float(weights[0]), "", "")]
+    for piece in pieces:
+        if isinstance(piece.part, Cells):
+            cell = ", ".join(piece.part.names)
+            terms.append((None, f"λ[{cell}]", rf"\lambda_{{{latex_escape(cell)}}}"))
+            continue
+        values = {name: Constant(params[name]) for name in piece.part.feature.parameters}
+        whole = substitute(piece.part.feature, values) if values else piece.part.feature
+        for index in np.flatnonzero(weights[piece.rows]):
+            feature, weight = component(whole, int(index)), float(weights[piece.start + index])
+            text, tex = factor_text(feature), latex(feature)
+            if feature.op == "add" or text.startswith("-"):
+                tex = rf"\left({tex}\right)"
+            terms.append((weight, f"({text})" if text.startswith("-") else text, tex))
+    return Formula(direction, prior, terms, caps)
+
+
+def _text(
+    form: str,
+    prior: str,
+    terms: Sequence[Term],
+    caps: tuple[float, float] | None,
+    number: Callable[[float], str],
+) -> str:
+    body = signed_sum(
+        text if weight is None else number(weight) + f"*{text}" * bool(text)
+        for weight, text, _ in terms
+    )
+    if caps is None and form == "reverse":
+        return f"{prior} / ({body})"
+    ratio = f"exp({body})" if form == "forward" else f"1 / maximum({body}, 0)"
+    if caps is not None:
+        ratio = f"minimum(maximum({ratio}, {number(caps[0])}), {number(caps[1])})"
+    return ratio if prior == "1" else f"{prior} * {ratio}"
+
+
+def _latex_number(value: float) -> str:
+    digits, _, exponent = f"{value:.6g}".replace("inf", r"\infty").partition("e")
+    return rf"{digits} \cdot 10^{{{int(exponent)}}}" if exponent else digits

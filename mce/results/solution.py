@@ -1,0 +1,243 @@
+"""What finite and continuous solutions share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from mce.compiling.model import Model, Params, params_text
+from mce.errors import InputError, suggestion
+from mce.extras import require
+from mce.language.linear import Cells, Statement
+from mce.language.queries import Measure, value_of
+from mce.language.text import as_statistic
+from mce.program.arrays import Array
+from mce.results.fit import Certificate, Fit, in_statement_order
+from mce.results.formula import Formula, formula_of
+from mce.results.layout import Displayed, Page, json_ready, number
+from mce.results.lines import Line, lines_of, width
+
+SHOWN_LINES = 24
+
+
+class Solution(Displayed, ABC):
+    """The distribution nearest to the prior that meets the statements, with its certificate.
+
+    Forward, p = q·exp(λ0 + Σ λj fj); reverse, p = q/(λ0 + Σ λj fj). `intercept` is λ0, and
+    `multipliers` are the λj in statement order.
+    """
+
+    # Worked out from the model on first use, or else before pickling, which leaves the model out.
+    _DERIVED = ("statements", "formula", "_by_statement", "_labels", "has_unique_multipliers")
+
+    def __init__(self, model: Model, params: Params, fit: Fit) -> None:
+        self._model, self._fit = model, fit
+        self.space, self.params, self.title = model.space, params, model.title
+        self.direction, self.has_prior = model.direction.name, model.prior is not None
+        self.intercept, self.divergence = float(fit.weights[0]), fit.divergence
+        self.certificate: Certificate = fit.certificate
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: getattr(self, name) for name in self._DERIVED}
+        return {**vars(self), **state, "_model": None, "_fit": replace(self._fit, pieces=[])}
+
+    @abstractmethod
+    def measure(self) -> Measure:
+        """The distribution, in the form on which statistics are computed."""
+
+    @abstractmethod
+    def prior_measure(self) -> Measure | None:
+        """The normalised prior, if it is proper."""
+
+    @property
+    def objective(self) -> float:
+        """What was minimised, without soft penalties, in the terms of `ClaimFacts.objective`."""
+        return self.divergence
+
+    def evaluate(self, statistic: Any) -> Any:
+        """The value of a statistic, or of its text, under this distribution."""
+        return value_of(as_statistic(statistic, self.space.names), self.measure(), self.params)
+
+    def plot(self, *others: Any, **options: Any) -> Any:
+        """Draw the solution against its prior; see `mce.plots.solution`."""
+        from mce import plots
+
+        return plots.solution(self, *others, **options)
+
+    @cached_property
+    def _by_statement(self) -> dict[int, Array]:
+        return dict(in_statement_order(self._fit.pieces, self._fit.weights))
+
+    @cached_property
+    def _labels(self) -> list[str | None]:
+        return [constraint.label for constraint in self._model.constraints]
+
+    @property
+    def multipliers(self) -> Array:
+        """One entry per linear statement, or per component or cell of it, in statement order."""
+        return np.concatenate([np.empty(0), *self._by_statement.values()])
+
+    def multiplier(self, statement: str | int) -> Any:
+        """The multiplier of the statement with this name or position; an array for a vector."""
+        labels = self._labels
+        if isinstance(statement, str):
+            if labels.count(statement) != 1:
+                found = "No statement is" if statement not in labels else "Several statements are"
+                known = filter(None, labels) if statement not in labels else ()
+                raise InputError(f"{found} named {statement!r}.{suggestion(statement, known)}")
+            statement = labels.index(statement)
+        if not (
+            isinstance(statement, int | np.integer) and -len(labels) <= statement < len(labels)
+        ):
+            raise InputError(
+                f"Give a statement's name, or its position from 0 to {len(labels) - 1}."
+            )
+        values = self._by_statement.get(int(statement) % len(labels))
+        if values is None:
+            raise InputError(f"Statement {statement} is not linear, so it has no multiplier.")
+        return float(values[0]) if len(values) == 1 else values.copy()
+
+    @cached_property
+    def has_unique_multipliers(self) -> bool:
+        """False if some statements are redundant, so that other multipliers give the same p."""
+        parts = [piece.part for piece in self._fit.pieces]
+        tables = any(type(p) is Cells and p.lower is p.upper and p.sd is None for p in parts)
+        return not (tables or len(self._fit.dependent))
+
+    @property
+    def has_finite_multipliers(self) -> bool:
+        """False if statements force zeros. The formula then holds on the outcomes that remain."""
+        return not len(self._fit.forcing)
+
+    @cached_property
+    def formula(self) -> Formula | None:
+        """The closed form, or None if a constraint that is not linear shaped the solution."""
+        return self._make_formula() if self._model.is_linear else None
+
+    def _make_formula(self) -> Formula:
+        fit = self._fit
+        return formula_of(self.direction, self._prior_text(), fit.pieces, fit.weights, self.params)
+
+    def _prior_text(self) -> str:
+        return "q" if self.has_prior or self.direction == "reverse" else "1"
+
+    @cached_property
+    def statements(self) -> list[Line]:
+        """For each statement or component: target, prior and attained value, status, multiplier."""
+        return list(self._lines())
+
+    def table(self) -> Any:
+        """`statements` as a pandas DataFrame."""
+        pandas = require("pandas", "frames", "A table as a data frame")
+        columns = list(Line.__dataclass_fields__)
+        return pandas.DataFrame(map(asdict, self.statements), columns=columns).set_index(
+            "statistic"
+        )
+
+    @property
+    def scope(self) -> Any:
+        """Where the levels of tables are found."""
+        return self.space
+
+    def _lines(self) -> Iterator[Line]:
+        fit, measures = self._fit, (self.measure(), self.prior_measure())
+        status = np.where(fit.binding, 1, 0)
+        status[fit.dependent], status[fit.forcing] = 2, 3
+        codes: dict[int, Array] = {}
+        for piece in fit.pieces:
+            position = piece.statement.position
+            codes[position] = np.maximum(codes.get(position, 0), status[piece.rows])
+        for statement in self._model.statements:
+            lines = lines_of(statement, self.scope, self.params, *measures)
+            for index, line in enumerate(lines):
+                if statement.position in codes:
+                    code = codes[statement.position][index]
+                    line.status = ("slack", "binds", "redundant", "forces zeros")[code]
+                    line.multiplier = float(self._by_statement[statement.position][index])
+                else:
+                    line.status = self._nonlinear_status(statement, line)
+                if statement.constraint.sd is not None:
+                    line.status = "soft"
+                yield line
+
+    def _nonlinear_status(self, statement: Statement, line: Line) -> str:
+        if np.isnan(line.value):
+            return "holds"
+        at_bound = np.isclose(line.value, [line.lower, line.upper], rtol=1e-5, atol=0).any()
+        return "binds" if at_bound else "slack"
+
+    def _objective_text(self) -> str:
+        if self.direction == "forward":
+            return "minimises KL(p‖q)" if self.has_prior else "maximum entropy"
+        return "minimises KL(q‖p)" if self.has_prior else "minimises KL(q‖p), q uniform"
+
+    def _ground_text(self) -> str:
+        return f"on {', '.join(self.space.names)}"
+
+    def _summary_text(self) -> str:
+        values = {"divergence": self.divergence, "entropy": self.entropy}  # type: ignore[attr-defined]
+        return "   ".join(f"{name} {number(v)}" for name, v in values.items() if not np.isnan(v))
+
+    def page(self) -> Page:
+        heading = f"{self.direction.capitalize()} solution ({self._objective_text()}) "
+        heading += self._ground_text() + (f", {params_text(self.params)}" if self.params else "")
+        if self._model is None:
+            lines, count = self.statements[:SHOWN_LINES], len(self.statements)
+        else:
+            lines = list(islice(self._lines(), SHOWN_LINES))
+            count = sum(map(width, self._model.statements))
+        rows: list[Any] = [
+            [
+                line.statistic if line.label is None else f"{line.label}: {line.statistic}",
+                line.target,
+                number(line.prior),
+                number(_tidied(line), 8),
+                line.status,
+                number(line.multiplier),
+            ]
+            for line in lines
+        ]
+        notes = [f"{count - len(lines):,} more lines are in .table()."] * (count > len(lines))
+        notes += [self._summary_text(), certificate_text(self.certificate), *self._fit.remarks]
+        if not self.has_unique_multipliers and self.has_finite_multipliers:
+            notes.append("Some statements repeat others, so the multipliers are not unique.")
+        header = ["statement", "target", "prior", "attained", "status", "multiplier"]
+        lead = [heading] if self.title else []
+        return Page(self.title or heading, lead, self.formula, "p =", header, rows, notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The solution as plain data, ready for JSON."""
+        names = ["title", "direction", "params", "formula", "intercept", "multipliers"]
+        names += ["has_unique_multipliers", "has_finite_multipliers", "divergence", "entropy"]
+        return json_ready(
+            {
+                "status": "optimal",
+                **{name: getattr(self, name) for name in names},
+                "statements": [asdict(line) for line in self.statements],
+                "certificate": asdict(self.certificate),
+                "remarks": self._fit.remarks,
+            }
+        )
+
+
+def _tidied(line: Line) -> float:
+    """The attained value, without rounding noise beside a target of 0."""
+    return 0.0 if line.status == "binds" and line.lower == line.upper == 0 else line.value
+
+
+def certificate_text(certificate: Certificate) -> str:
+    parts = [f"residual {certificate.residual:.1e}", f"gap {certificate.gap:.1e}"]
+    if certificate.quadrature is not None:
+        parts.append(f"quadrature error {certificate.quadrature:.1e}")
+    if certificate.agreement is not None:
+        parts.append(f"Newton and conic engines agree to {certificate.agreement:.1e}")
+    else:
+        engine = "Newton" if certificate.engine == "newton" else "the conic engine"
+        parts.append(f"{engine} alone" + f" ({certificate.note})" * bool(certificate.note))
+    return "certified: " + ", ".join(parts)

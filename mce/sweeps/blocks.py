@@ -1,0 +1,139 @@
+"""Solving a run of a sweep's members: as one batch where possible, and the rest one by one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mce.backends import backend_for
+from mce.compiling.finite import compile_finite
+from mce.compiling.model import Model, Params, members_of
+from mce.compiling.pieces import pieces_of
+from mce.errors import Error, InputError
+from mce.finite.evident import evident_clash
+from mce.language.linear import Caps
+from mce.program.arrays import Array
+from mce.proof.audit import audit
+from mce.results.fit import binding_rows, user_weights
+from mce.solvers import newton
+from mce.spaces.measure import is_swept
+
+# A batch's masses stay in cache, and its per-member features and Hessians in bounded memory.
+_BATCH_MASSES = 80_000
+_BATCH_ENTRIES = 4_000_000
+_SINGLY = 16
+
+
+@dataclass
+class Run:
+    """Consecutive members. With `priors`, the model's prior has a leading axis for them."""
+
+    model: Model
+    params: Params
+    count: int
+    priors: bool
+    checked: Array  # which members the conic engine also solves
+
+    def part(self, members: slice) -> Run:
+        model = replace(self.model, prior=self.model.prior[members]) if self.priors else self.model
+        checked = self.checked[members]
+        return Run(model, members_of(self.params, members), len(checked), self.priors, checked)
+
+    def member(self, index: int) -> tuple[Model, Params]:
+        model = replace(self.model, prior=self.model.prior[index]) if self.priors else self.model
+        return model, members_of(self.params, index)
+
+    def batch_length(self) -> int:
+        """How many members make a batch; 1 if they cannot share a program."""
+        model, where = self.model, self.model.space.where
+        caps = [part for s in model.statements for part in s.parts if isinstance(part, Caps)]
+        ends = [end for part in caps for end in (part.lo, part.hi) if not isinstance(end, float)]
+        shaping: list[Any] = ends if where is None else [*ends, where]
+        if model.space.is_continuous or not model.is_linear:
+            return 1
+        if any(is_swept(expression, self.params) for expression in shaping):
+            return 1
+        rows, size = 1 + sum(piece.count for piece in pieces_of(model.statements)), model.space.size
+        length = min(_BATCH_MASSES // size, _BATCH_ENTRIES // (rows * (size + rows)))
+        return length if length >= 8 and rows * rows * size <= _BATCH_ENTRIES else 1
+
+    def block_length(self) -> int:
+        length = self.batch_length()
+        if length == 1:
+            return _SINGLY
+        return -(-self.count // -(-self.count // length))  # equal blocks, with no small last one
+
+
+@dataclass
+class Batch:
+    """Arrays with a leading axis for the members. They hold only where `solved` is true."""
+
+    solved: Array
+    p: Array
+    weights: Array
+    binding: Array
+    divergence: Array
+    residual: Array
+    gap: Array
+    dependent: Array
+
+
+@dataclass
+class Outcome:
+    """What became of a run. `singles` has a solution or an error for members outside the batch."""
+
+    batch: Batch | None
+    singles: dict[int, Any] = field(default_factory=dict)
+
+
+def solve_run(run: Run) -> Outcome:
+    batch = None
+    if run.count > 1 and run.batch_length() > 1:
+        try:
+            batch = _solve_batch(run)
+        except InputError:  # solving singly names the member at fault
+            batch = None
+    left = np.arange(run.count) if batch is None else np.flatnonzero(~batch.solved | run.checked)
+    outcome, start = Outcome(batch), None
+    for index in left.tolist():
+        model, params = run.member(index)
+        method = "auto" if not model.is_linear else "both" if run.checked[index] else "newton"
+        warm = {"start": start} if model.space.is_continuous else {}
+        try:
+            start = backend_for(model).solve(model, params, method, "CLARABEL", **warm)
+            outcome.singles[index] = start
+        except Error as error:
+            outcome.singles[index] = error.with_traceback(None)
+            if isinstance(error, InputError):
+                break
+    return outcome
+
+
+def _solve_batch(run: Run) -> Batch | None:
+    compiled = compile_finite(run.model, run.params, run.count)
+    program = compiled.program
+    if evident_clash(compiled) is not None:
+        return None
+    result = newton.solve(program)
+    report = audit(program, result.theta)
+    block = report.outcomes.blocks[0]
+    assert block.p is not None
+    solved = result.settled & report.passed
+    with np.errstate(all="ignore"):
+        if block.conditions is not None:
+            solved &= (block.conditions.moments(block.p) > 0).all(axis=0)
+        p = block.p if compiled.caps else block.p / report.attained[0]
+        weights = user_weights(program, result.theta, program.log_total if compiled.has_q else None)
+        binding = binding_rows(program, report, 1e-9)
+    return Batch(
+        solved,
+        compiled.ground.spread_out(p.T),
+        weights.T,
+        binding.T,
+        np.maximum(report.divergence, 0),
+        report.residual,
+        report.gap,
+        result.dependent,
+    )

@@ -1,0 +1,186 @@
+"""The solutions of a sweep, as arrays with a leading axis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mce.compiling.naming import component_name
+from mce.compiling.operators import Ground
+from mce.compiling.pieces import pieces_of
+from mce.errors import Error, InputError
+from mce.finite import FiniteSolution
+from mce.program.arrays import Array
+from mce.results.fit import Certificate, Fit, in_statement_order
+from mce.results.layout import Displayed, Page, number
+from mce.results.solution import Solution
+from mce.sweeps.blocks import Outcome, Run
+
+_SHOWN = 5
+
+
+class Sweep(Displayed):
+    """A certified solution for each member. Indexing gives one.
+
+    `status` is "optimal", or says why a member has none; its numbers are then nan, and its error
+    is in `errors`. `residual`, `gap` and `agreement` are the members' certificates.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run, model, count = run, run.model, run.count
+        self.space, self.params, self.direction = model.space, run.params, model.direction.name
+        self._pieces = pieces_of(model.statements)
+        self._components = [
+            (model.statements[position], index)
+            for position, values in in_statement_order(self._pieces, np.zeros(self._rows))
+            for index in range(len(values))
+        ]
+        self._p = None if self.space.is_continuous else np.empty((count, *self.space.shape))
+        self.multipliers = np.empty((count, len(self._components)))
+        self.intercept, self.divergence, self.residual, self.gap, self.agreement = np.full(
+            (5, count), np.nan
+        )
+        self.errors: dict[int, Error] = {}
+        self._singles: dict[int, Solution] = {}
+        self._batches: dict[int, Any] = {}
+
+    @property
+    def _rows(self) -> int:
+        return 1 + sum(piece.count for piece in self._pieces)
+
+    def record(self, start: int, outcome: Outcome) -> None:
+        """Take in the members from `start` on."""
+        batch = outcome.batch
+        if batch is not None and self._p is not None:
+            members = slice(start, start + len(batch.solved))
+            ordered = in_statement_order(self._pieces, batch.weights.T)
+            if ordered:
+                self.multipliers[members] = np.concatenate([values for _, values in ordered]).T
+            self._p[members], self.intercept[members] = batch.p, batch.weights[:, 0]
+            self.divergence[members], self.gap[members] = batch.divergence, batch.gap
+            self.residual[members] = batch.residual
+            self._batches[start] = batch.weights, batch.binding, batch.dependent
+        for index, single in outcome.singles.items():
+            self._record_single(start + index, single)
+
+    def _record_single(self, member: int, single: Any) -> None:
+        columns = [self.multipliers, self.intercept, self.divergence, self.residual, self.gap]
+        values: list[Any] = [np.nan] * len(columns)
+        if isinstance(single, Error):
+            self.errors[member] = single
+        else:
+            self._singles[member], proof = single, single.certificate
+            values = [single.multipliers, single.intercept, single.divergence]
+            values += [proof.residual, proof.gap]
+            self.agreement[member] = np.nan if proof.agreement is None else proof.agreement
+        for column, value in zip(columns, values):
+            column[member] = value
+        if self._p is not None:
+            self._p[member] = getattr(single, "p", np.nan)
+            if member in self._singles:
+                single.p = self._p[member]  # one copy of the masses is enough
+
+    def __len__(self) -> int:
+        return self._run.count
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, member: int) -> Any:
+        member = range(len(self))[member]
+        if not isinstance(member, int):
+            return [self[each] for each in member]
+        if member in self.errors:
+            raise self.errors[member]
+        if member in self._singles:
+            return self._singles[member]
+        start = max(start for start in self._batches if start <= member)
+        weights, binding, dependent = self._batches[start]
+        proof = Certificate(float(self.residual[member]), float(self.gap[member]), note="a sweep")
+        row, divergence = member - start, float(self.divergence[member])
+        fit = Fit(self._pieces, weights[row], binding[row], divergence, proof, dependent)
+        model, params = self._run.member(member)
+        return FiniteSolution(model, params, fit, self.p[member], Ground(self.space, params))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.p, dtype=dtype, copy=copy)
+
+    @property
+    def p(self) -> Array:
+        """The masses, (members, *shape)."""
+        if self._p is None:
+            raise InputError("A continuous sweep has no masses. Use sweep[i].pdf, or evaluate.")
+        return self._p
+
+    @cached_property
+    def status(self) -> Array:
+        status = np.full(len(self), "optimal", dtype="U12")
+        for member, error in self.errors.items():
+            status[member] = error.status
+        return status
+
+    def _each(self, measure: Any) -> Array:
+        """A value for each member in turn, with nan for those that have no solution."""
+        values = {at: measure(self[at]) for at in range(len(self)) if at not in self.errors}
+        blank = np.full(np.shape(next(iter(values.values()), 0.0)), np.nan)
+        return np.array([values.get(member, blank) for member in range(len(self))])
+
+    @cached_property
+    def entropy(self) -> Array:
+        if self._p is None:
+            return self._each(lambda solution: solution.entropy)
+        p = self._p.reshape(len(self), -1)
+        return 0.0 - (p * np.log(np.maximum(p, 5e-324))).sum(axis=1)
+
+    def evaluate(self, statistic: Any) -> Any:
+        """The value of a statistic under each member."""
+        where = self.space.where
+        if self._p is None or (where is not None and where.parameters):
+            return self._each(lambda solution: solution.evaluate(statistic))
+        return (
+            Ground(self.space, self.params).measure(self._p, self._run.model.total).value(statistic)
+        )
+
+    def plot(self, statistic: Any = None, **options: Any) -> Any:
+        """Draw a statistic, or the divergence, over the sweep; see `mce.plots.sweep`."""
+        from mce import plots
+
+        return plots.sweep(self, statistic, **options)
+
+    def to_columns(self) -> dict[str, Array]:
+        """A table with a row per member, ready for a data frame."""
+        columns = {k: v for k, v in self.params.items() if isinstance(v, np.ndarray)}
+        own = ["status", "divergence", "entropy"]
+        own += ["agreement"] * (not np.isnan(self.agreement).all())
+        named = [(name, getattr(self, name)) for name in own]
+        scope = self.space
+        if self._p is not None and not (scope.where is not None and scope.where.parameters):
+            scope = Ground(scope, {}).scope
+        for (statement, index), values in zip(self._components, self.multipliers.T):
+            named.append((f"multiplier of {component_name(statement, index, scope)}", values))
+        for name, values in named:
+            while name in columns:
+                name += "'"
+            columns[name] = values
+        return columns
+
+    def page(self) -> Page:
+        heading = f"{self.direction.capitalize()} sweep of {len(self):,} members on {self.space!r}"
+        columns = dict(list(self.to_columns().items())[:7])
+        members = list(range(min(len(self), 2 * _SHOWN + 1)))
+        if len(self) > len(members):
+            members = [*range(_SHOWN), -1, *range(len(self) - _SHOWN, len(self))]
+        rows: list[Any] = [
+            [str(at), *(v[at] if v.dtype.kind == "U" else number(v[at]) for v in columns.values())]
+            if at >= 0
+            else ["..."] + [""] * len(columns)
+            for at in members
+        ]
+        notes = [f"{len(self.errors):,} members have no solution; see .errors."] * bool(self.errors)
+        if len(self.errors) < len(self):
+            worst = np.nanmax(self.residual), np.nanmax(self.gap)
+            notes.append("certified: residual at most {:.1e}, gap at most {:.1e}".format(*worst))
+        return Page(heading, header=["member", *columns], rows=rows, notes=notes)
