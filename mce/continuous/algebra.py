@@ -66,6 +66,18 @@ def _factors(node: Expression) -> Iterator[Expression]:
         yield node
 
 
+def summands(node: Expression) -> list[Expression]:
+    """The terms of a sum of peaks, with common factors multiplied in. A polynomial is one term."""
+    if node.op == "add" and any(coefficients(node, name) is None for name in node.names):
+        return [term for arg in node.args for term in summands(arg)]
+    if node.op in ("neg", "mul", "div"):
+        for index, arg in enumerate(node.args[: 1 + (node.op == "mul")]):
+            if len(terms := summands(arg)) > 1:
+                before, after = node.args[:index], node.args[index + 1 :]
+                return [node.with_args((*before, term, *after)) for term in terms]
+    return [node]
+
+
 def coefficients(node: Expression, name: str) -> list[Expression] | None:
     """The coefficients of a polynomial in the named variable, lowest first; else None."""
     if name not in node.names:

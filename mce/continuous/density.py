@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mce.continuous.algebra import critical, prepare
-from mce.continuous.framing import FIRST_REACH, locate, node_quantiles
+from mce.continuous.framing import FIRST_REACH, locate, marks_for, node_quantiles
 from mce.continuous.integration import Integrand, Tally, integrate, usable
 from mce.continuous.marginal import Marginal
 from mce.continuous.mesh import Mesh, Nodes
@@ -48,6 +48,7 @@ class Density:
             size, sign = nodes.logs(expression)
             return size, [sign]
 
+        domain = replace(domain, marks=marks_for(domain, expression, frames))
         mesh = locate(Region(domain, [expression]), expression, frames)
         result = integrate(mesh, integrand, tolerance)
         log_mass = np.inf if result.diverges else result.log_unit + np.log(abs(result.total[0]))
@@ -65,6 +66,33 @@ class Density:
         """The nodes of the mesh, and the mass of each."""
         nodes = Nodes.of(self.mesh, closed(), precise=True)
         return nodes, np.exp(usable(self.logs(nodes)[0] + nodes.log_weight))
+
+    def undefined_at(self) -> str | None:
+        nodes = Nodes.of(self.mesh, closed())
+        return nodes.example(np.isnan(nodes.logs(self.expression)[0]))
+
+    def negative_at(self, negligible: float) -> str | None:
+        """The point of greatest negative mass, unless all such mass is a `negligible` share."""
+        nodes = Nodes.of(self.mesh, closed())
+        size, sign = nodes.logs(self.expression)
+        if not np.any(sign < 0):
+            return None
+        log_mass = usable(size + nodes.log_weight)
+        if self.log_mass == np.inf:  # far away it would outweigh any dip close by
+            log_mass = usable(size + np.minimum(nodes.log_weight, 0.0))
+        below = np.where(sign < 0, log_mass, -np.inf)
+        reference = log_mass.max() if self.log_mass < np.inf else -700.0
+        if not np.exp(below - reference).sum() > max(negligible, 1e-15):
+            return None
+        distance = np.where(
+            below > -np.inf, abs(nodes.coordinates()).sum(axis=0).reshape(below.shape), np.inf
+        )
+        at = below.argmax() if self.log_mass < np.inf else distance.argmin()
+        return f"{nodes.describe(int(at))}, where it is {-np.exp(size.ravel()[at]):.6g}"
+
+    def probability_outside(self, domain: Domain) -> float:
+        """The mass on the patches that a domain's floors leave out."""
+        return sum(self.expect(floor < 0) for floor in domain.floors)
 
     def logpdf(self, *coordinates: Any) -> Any:
         domain = self.domain
@@ -151,8 +179,9 @@ class Density:
         return self.log_mass - self.mean_log(None, self.expression)
 
     def divergence(self, other: Density) -> float:
-        """KL(self‖other)."""
-        return self.mean_log(self.expression, other.expression) - self.log_mass + other.log_mass
+        """KL(self‖other). An improper `other` is taken as it stands."""
+        constant = (other.log_mass if other.log_mass < np.inf else 0.0) - self.log_mass
+        return self.mean_log(self.expression, other.expression) + constant
 
     def quantile(self, expression: Expression, level: float, /) -> float:
         if expression.op == "variable":

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mce.compiling.model import Model
 from mce.continuous.algebra import ONE
 from mce.continuous.density import Density
-from mce.continuous.search import Atom, Escapes, Found, Infeasible, Search, Unbounded
+from mce.continuous.search import Atom, Escapes, Found, Infeasible, Search, Start, Unbounded
 from mce.continuous.system import System
 from mce.continuous.translation import validate
 from mce.continuous.verification import TOLERANCE
-from mce.errors import InfeasibleError, NotAttainedError, SolverError, UnboundedError
+from mce.errors import Error, InfeasibleError, NotAttainedError, SolverError, UnboundedError
 from mce.language.slips import brief
 from mce.proof.conflict import minimal_conflict
 
-if TYPE_CHECKING:
-    from mce.compiling.model import Model
 
-
-def optimum(model: Model, system: System, start: Found | None = None) -> tuple[Found, Density]:
+def optimum(model: Model, system: System, start: Start | None = None) -> tuple[Found, Density]:
     """The solution of a system, or the error that says why there is none."""
+    if start is not None:
+        with suppress(Error):  # a verdict never rests on a borrowed start
+            return _optimum(model, system, start)
+    return _optimum(model, system, None)
+
+
+def _optimum(model: Model, system: System, start: Start | None) -> tuple[Found, Density]:
     try:
         try:
             found = Search(system, start, partial(validate, model, system)).run()

@@ -12,7 +12,7 @@ from itertools import product
 
 import numpy as np
 
-from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.mesh import LEVELS, Mesh, Nodes
 from mce.continuous.system import System
 
 # Each ray is probed at two distances, given as logarithms.
@@ -70,10 +70,12 @@ class Widenings:
 
     def unbounded(self, last: bool) -> bool:
         """Whether entropy grows with the mesh: at the full rate, or at the `last` chance at all."""
-        if len(self.history) < 4 or self.history[-1][0] < 9:
+        # The last levels are left out, since there the limit on depth holds the entropy back.
+        history = [entry[:2] for entry in self.history if entry[0] < LEVELS[-3]][-4:]
+        if len(history) < 4 or history[-1][0] < 9:
             return False
-        steps, gains = np.diff([entry[:2] for entry in self.history[-4:]], axis=0).T
-        if (gains > 0.9 * steps).all() and self.history[-1][0] > 13:
+        steps, gains = np.diff(history, axis=0).T
+        if (gains > 0.9 * steps).all() and history[-1][0] > 13:
             return True
         return bool(last and gains[0] > 1e-6 and (gains[1:] > 0.8 * gains[:-1]).all())
 

@@ -156,12 +156,14 @@ def _reverse(
     start: np.ndarray,
 ) -> tuple[np.ndarray | None, bool]:
     program = Program.from_arrays(features, log_prior, lower, upper, REVERSE, sd)
+    total = np.exp(program.log_total[0])  # the program's prior has been divided by this
+    start = start / total
     highest = (start @ features).max() - start @ program.centre[1:, 0]
     theta, settled = descend(
         program, np.append(0.0, start * min(1.0, 0.99 / max(highest, 0.5))), 30
     )
     if settled:
-        return theta[1:], True
+        return total * theta[1:], True
     theta = np.zeros(len(theta))
     for barrier in _BARRIERS:
         floored = np.logaddexp(log_prior, np.log(barrier))
@@ -171,7 +173,7 @@ def _reverse(
         if not settled:
             break
         theta = trial
-    return (theta[1:] if theta.any() else None), False
+    return (total * theta[1:] if theta.any() else None), False
 
 
 def descend(

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mce.continuous.algebra import prepare, summands
 from mce.continuous.integration import MOST_CELLS, Tally, usable
 from mce.continuous.mesh import LEVELS, Mesh, Nodes
 from mce.continuous.points import Points, Split
 from mce.continuous.region import Domain, Frame, Region
 from mce.continuous.rules import closed
-from mce.language.expressions import Event, Expression
+from mce.language.expressions import Event, Expression, Variable
 
 FIRST_REACH = LEVELS[1]
+_MOST_TERMS = 12
 _DISTANCES = 10.0 ** np.arange(-30, 30, 0.25)
 
 
@@ -98,7 +100,10 @@ def reframed(nodes: Nodes, mass: np.ndarray) -> Mesh | None:
         needed = slope or narrow or min(centre - lo, hi - centre) > 4 * spread
         centres.append(centre if needed else np.nan)
         scales.append(max(spread if needed else spread + away, 1e-14 * abs(centre), 1e-100))
-    if not missed or not np.prod(scales) < 0.5 * np.prod(mesh.frame.scale):
+    turned = slope and abs(slope - mesh.frame.slope) * places[0][1] > 4 * places[1][1]
+    if turned:
+        scales[0] = min(scales[0], mesh.frame.scale[0])
+    elif not missed or not np.prod(scales) < 0.5 * np.prod(mesh.frame.scale):
         return None
     extent = max(abs(row - c).max() / s for row, (c, _), s in zip(points, places, scales))
     reach = next(level for level in LEVELS[1:] if level >= min(np.log(extent), mesh.limit))
@@ -143,3 +148,20 @@ def locate(region: Region, density: Expression, frames: Sequence[Frame]) -> Mesh
             break
         nodes, log_mass = look(mesh.refined(flags))
     return nodes.mesh
+
+
+def marks_for(
+    domain: Domain, density: Expression, frames: Sequence[Frame]
+) -> tuple[Expression, ...]:
+    """Cuts around each term of a mixture, since a narrow one is hidden under the others' tails."""
+    terms = summands(density)
+    if not 2 <= len(terms) <= _MOST_TERMS:
+        return domain.marks
+    found = [locate(Region(domain, [term]), term, frames).frame for term in terms]
+    marks = []
+    for frame in found:
+        scales = frame.scale[0], float(np.hypot(frame.scale[-1], frame.slope * frame.scale[0]))
+        for name, centre, scale in zip(domain.names, frame.centre, scales):
+            if np.isfinite(centre) and frame not in frames:
+                marks += [prepare(Variable(name) < centre + side * scale) for side in (-9, 9)]
+    return tuple(marks)

@@ -151,15 +151,18 @@ def _profile(terms: np.ndarray, axis: int, dimension: int) -> np.ndarray:
     return ones @ terms if axis else terms @ ones
 
 
-def summit(heights: np.ndarray, steep: float) -> np.ndarray:
-    """How high each row could rise between its entries, beside a local maximum that is `steep`."""
+def summit(heights: np.ndarray, steep: float, gain: float = 0.5) -> np.ndarray:
+    """How high each row could rise between its entries, beside a local maximum that is `steep`.
+
+    A concave peak rises by less than half of the larger drop to a neighbour: that is the `gain`.
+    """
     rises = np.zeros((len(heights), heights.shape[1] + 1))
     rises[:, 1:-1] = heights[:, 1:] - heights[:, :-1]
     rises[~np.isfinite(rises)] = 0.0
     left, right = rises[:, :-1], -rises[:, 1:]
     drop = np.maximum(left, right)
     found = (np.minimum(left, right) >= 0) & (drop > steep)
-    return np.where(found, heights + drop / 2, -np.inf).max(axis=1)
+    return np.where(found, heights + gain * drop, -np.inf).max(axis=1)
 
 
 def tally(mesh: Mesh, integrand: Integrand, precise: bool = False) -> Tally:

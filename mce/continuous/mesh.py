@@ -262,7 +262,10 @@ class Nodes:
         if not cells.any():
             return None
         chosen = np.flatnonzero(faulty[cell := cells.argmax()])
-        point = self.coordinates()[:, cell * faulty[0].size + chosen[len(chosen) // 2]]
+        return self.describe(int(cell * faulty[0].size + chosen[len(chosen) // 2]))
+
+    def describe(self, node: int) -> str:
+        point = self.coordinates()[:, node]
         return ", ".join(f"{name} = {value:.4g}" for name, value in zip(self.points.columns, point))
 
     def _full(self, values: Any) -> np.ndarray:

@@ -38,7 +38,7 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
         origin = np.array([nodes.values(feature).ravel()[top] for feature in system.features])
         table = system.table(nodes, origin := np.where(system.bounded, origin, 0.0))
     rows = np.flatnonzero(system.bounded)
-    prior = table.log_prior - np.logaddexp.reduce(table.log_prior)
+    prior = table.log_prior
     matrix = np.vstack([np.ones(len(prior)), table.features[rows]])
     outcomes = Outcomes([Block(Dense(matrix), prior[:, None], range(len(prior)), None)])
     lower, upper, sd = (part[rows, None] for part in (system.lower, system.upper, system.sd))

@@ -124,12 +124,28 @@ def verify(system: System, mesh: Mesh, weights: np.ndarray) -> Proof | None:
         if excess.max() > 0:
             return None
         profiles = [excess] if mesh.dimension == 1 else [excess.max(axis=2), excess.max(axis=1)]
-        tops = np.column_stack([summit(profile, 0.0) for profile in profiles])
-        flags = (tops > 0) & mesh.splittable
-        flags[np.argsort(excess.reshape(len(mesh), -1).max(axis=1))[:-40]] = False
+        if _rises_out_of_sight(mesh, profiles):
+            return None
+        # The highest cells are followed until h is level, in case of a cusp.
+        rank = np.argsort(np.argsort(-profiles[0].max(axis=1)))[:, None]
+        concave, cusped = (
+            np.column_stack([summit(profile, 0.0, gain) > 0 for profile in profiles])
+            for gain in (0.5, 1e5)
+        )
+        flags = ((concave & (rank < 40)) | (cusped & (rank < 6))) & mesh.splittable
         if not flags.any():
             break
         mesh = mesh.halves(flags)
     assert flat is not None
     floor = add(*terms, Constant(4 * _AGREEMENT * constant))
     return Proof(weights, floor if len(flat) else None)
+
+
+def _rises_out_of_sight(mesh: Mesh, profiles: list[np.ndarray]) -> bool:
+    """Whether h is still climbing, as a logarithm does, where the mesh can follow it no further."""
+    for axis, profile in enumerate(profiles):
+        stuck = (mesh.lo[:, axis] == -np.inf) & ~mesh.splittable[:, axis]
+        for last, before in (profile[mesh.open[:, axis]].T[[-1, -2]], profile[stuck].T[[0, 1]]):
+            if ((last - before > 1e-7 * abs(last)) & (last < -1e-20)).any():
+                return True
+    return False

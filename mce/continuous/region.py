@@ -26,13 +26,15 @@ _SAME = 8 * np.finfo(float).eps
 class Domain:
     """The variables, their intervals, and the event that cuts out a region of them.
 
-    Each of `floors` keeps only the patches on which it is not negative.
+    Each of `floors` keeps only the patches on which it is not negative. `marks` are events that
+    only add cuts, around peaks that a mesh might miss.
     """
 
     names: tuple[str, ...]
     ends: tuple[tuple[float, float], ...]
     where: Expression | None = None
     floors: tuple[Expression, ...] = ()
+    marks: tuple[Expression, ...] = ()
 
     def holds(self, points: Points) -> Any:
         """Which of the points meet `where` and the floors."""
@@ -71,7 +73,7 @@ class Region:
         self.domain = domain
         names, ends = domain.names, domain.ends
         where = [] if domain.where is None else [domain.where]
-        found = critical([*expressions, *where, *domain.floors])
+        found = critical([*expressions, *where, *domain.floors, *domain.marks])
         self.keys = {expression.key for expression, _ in found}
         self._outer: list[Zeros] = []
         self._inner: list[Zeros] = []

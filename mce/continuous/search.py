@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from mce.continuous.escape import Widenings, relaxed
 from mce.continuous.fitting import Fit, fit
 from mce.continuous.framing import FIRST_REACH, reframed
 from mce.continuous.integration import MOST_CELLS, Tally
-from mce.continuous.mesh import Mesh, Nodes
-from mce.continuous.region import Region
+from mce.continuous.mesh import FULL_REACH, Mesh, Nodes
+from mce.continuous.region import Frame, Region
 from mce.continuous.rules import gauss
 from mce.continuous.system import System, Tilt
 from mce.continuous.verification import Check, check, rounding_noise
@@ -51,6 +51,14 @@ class Atom(Exception):
         self.mass, self.point = mass, point
 
 
+class Start(NamedTuple):
+    """What one solution can pass on to the search for a similar one."""
+
+    theta: np.ndarray
+    frame: Frame
+    reach: float
+
+
 @dataclass
 class Found:
     """A verified optimum of `system`, which may have lost bounds and patches along the way."""
@@ -69,7 +77,7 @@ class Search:
     def __init__(
         self,
         system: System,
-        start: Found | None = None,
+        start: Start | None = None,
         validate: Callable[[Nodes], None] | None = None,
     ) -> None:
         self.stated = self.system = system
@@ -81,8 +89,18 @@ class Search:
         self.tolerance = _FINE[self.mesh.dimension]
         self._simplify(validate)
         if start is not None:
-            self.tilt = self.tilt._replace(theta=start.tilt.theta)
-            self.mesh = Mesh.over(self.system.region, start.mesh.frame, start.mesh.reach)
+            self._resume(start)
+
+    def _resume(self, start: Start) -> None:
+        """Take over another solution's multipliers and mesh, if it lies about here."""
+        here, there = self.system.frame, start.frame
+        if np.isfinite(self.system.domain.ends).all() or (
+            (abs(np.log(np.divide(here.scale, there.scale))) < 2).all()
+            and not (abs(np.subtract(here.centre, there.centre)) > here.scale).any()
+        ):
+            self.tilt = self.tilt._replace(theta=start.theta)
+            if start.frame != here or start.reach != self.mesh.reach:
+                self.mesh = Mesh.over(self.system.region, start.frame, min(start.reach, FULL_REACH))
 
     def _simplify(self, validate: Callable[[Nodes], None] | None = None) -> None:
         """Settle what needs no solving: plain contradictions, holes, repeats and idle bounds."""
@@ -130,9 +148,10 @@ class Search:
         """Return as soon as some rule meets the targets, since a density near it does too."""
         for _ in range(_ROUNDS):
             result = self._fit()
-            if not result.concession and result.settled:
+            if result.concession:
+                self._approach(result)
+            elif not self._has_holes(result):
                 return
-            self._approach(result)
         self._give_up()
 
     def run(self) -> Found:
@@ -194,13 +213,17 @@ class Search:
             self._give_up()
         self.mesh = self.mesh.joined(self.mesh.shell(self.mesh.levels_to(reach)))
 
-    def _disproved(self, result: Fit) -> bool:
+    def _diverging(self, result: Fit) -> bool:
+        """Whether the multipliers have grown into a proof."""
         theta, features = result.tilt.theta, self.table.features
         weight = abs(theta) * (abs(features) @ np.exp(result.log_mass))
         slack = 1e-13 * abs(theta) @ abs(self.system.targets)
-        if (theta @ features).max() <= slack and self._refute(
+        return (theta @ features).max() <= slack and self._refute(
             np.where(weight >= share * weight.max(), theta, 0.0) for share in (1e-3, 0.0)
-        ):
+        )
+
+    def _disproved(self, result: Fit) -> bool:
+        if self._diverging(result):
             return True
         self.failures += 1
         return self.failures % 3 == 2 and self._refute(
@@ -245,9 +268,11 @@ class Search:
 
     def _has_holes(self, result: Fit) -> bool:
         """Look for patches that the statements empty, if the multipliers are running away."""
-        if result.settled and abs(result.tilt.level) < np.inf:
-            return False
-        return self._refute(refutation.by_linear_program(self.system, self.mesh, self.table))
+        if abs(result.tilt.theta) @ abs(self.system.targets) > 1e13 and self._diverging(result):
+            return True
+        return not result.settled and self._refute(
+            refutation.by_linear_program(self.system, self.mesh, self.table)
+        )
 
     def _follow_tail(self, result: Fit, tally: Tally, tolerance: float) -> None:
         mesh, mass = self.mesh, np.exp(result.log_mass)
@@ -267,8 +292,9 @@ class Search:
         self._widen(min(1.5 * (mesh.reach + needed), 4 * mesh.reach) if needed else 0.0)
 
     def _conclude(self, result: Fit, tally: Tally, tolerance: float) -> Found | None:
+        solved = tally.total * np.exp(tally.log_unit)
         for tilt in self._candidates(result):
-            verdict = check(self.system, self.mesh, tilt, tally, tolerance)
+            verdict = check(self.system, self.mesh, tilt, solved, tolerance)
             if verdict.passed:
                 return Found(self.system, self.mesh, tilt, verdict, self.redundant, self.forcing)
         if verdict.outside > tolerance:

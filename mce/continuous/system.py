@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mce.continuous.algebra import ONE
+from mce.continuous.density import Density
 from mce.continuous.mesh import Nodes
 from mce.continuous.region import Domain, Frame, Region
 from mce.language.expressions import Constant, Expression, add
@@ -45,6 +46,7 @@ class System:
     positions: np.ndarray
     conditions: Sequence[Expression | None]
     prior: Expression
+    proper_prior: Density | None
     reverse: bool
 
     @property

@@ -2,43 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from mce.compiling.model import Model, Params
+from mce.compiling.pieces import Piece, bounds_of, number, pieces_of
 from mce.continuous.algebra import ONE, prepare
 from mce.continuous.density import WORST_ERROR, Density
 from mce.continuous.framing import guess_frame, plain_frame
 from mce.continuous.inputs import as_density
 from mce.continuous.mesh import Nodes
 from mce.continuous.region import Domain, Region
-from mce.continuous.rules import gauss
 from mce.continuous.system import System
 from mce.errors import InputError, SolverError
-from mce.language.evaluation import evaluate_constant
 from mce.language.expressions import Constant, Expression
-from mce.language.parts import Row, VarianceFloor
+from mce.language.parts import Row, Statement, VarianceFloor
 from mce.language.slips import brief
 from mce.language.vectors import component
 from mce.program.program import centres
-
-if TYPE_CHECKING:
-    from mce.compiling.model import Model
-
-Params = Mapping[str, Any] | None
-
-
-class Scalar(NamedTuple):
-    """One component of a statement's row."""
-
-    feature: Expression
-    lower: float
-    upper: float
-    sd: float
-    position: int
-    condition: Expression | None
 
 
 def domain_of(model: Model, params: Params) -> Domain:
@@ -50,19 +34,12 @@ def domain_of(model: Model, params: Params) -> Domain:
 def prior_of(model: Model, params: Params) -> Density:
     """The prior, uniform if none is given. Its `log_mass` is inf if it is improper."""
     domain = domain_of(model, params)
-    expression, frames = as_density(
-        1.0 if model.prior is None else model.prior, domain, params, "prior"
-    )
-    density, result = Density.of(
-        domain, expression, frames, 1e-13 if len(domain.names) == 1 else 1e-12
-    )
-    nodes = Nodes.of(density.mesh, gauss())
-    size, sign = nodes.logs(expression)
-    for fault, faulty in (
-        ("negative", (sign < 0) & (size > -np.inf)),
-        ("undefined", np.isnan(size)),
-    ):
-        if (at := nodes.example(faulty)) is not None:
+    source = 1.0 if model.prior is None else model.prior
+    expression, frames = as_density(source, domain, params, "prior")
+    tolerance = 1e-13 if len(domain.names) == 1 else 1e-12
+    density, result = Density.of(domain, expression, frames, tolerance)
+    for fault, at in (("undefined", density.undefined_at()), ("negative", density.negative_at(0))):
+        if at is not None:
             raise InputError(
                 f"The prior is {fault} at {at}. Give it a value of 0 or more there, or narrow the "
                 "intervals."
@@ -74,66 +51,66 @@ def prior_of(model: Model, params: Params) -> Density:
     return replace(density, params=params)
 
 
-def scalars_of(
-    model: Model, params: Params, means: Mapping[int, float] | None = None
-) -> Iterator[Scalar]:
-    """Every row. A floor on a variance is taken about its entry in `means`, by the row's index."""
-    index = 0
-    for statement in model.statements:
-        for part in statement.parts:
-            if isinstance(part, VarianceFloor):
-                mean = (means or {}).get(index, 0.0)
-                part = Row((part.feature - mean) ** 2, part.floor, np.inf)
-            assert isinstance(part, Row)
-            width = part.feature.width or 1
-            amounts = part.lower, part.upper, 0.0 if part.sd is None else part.sd
-            values = [evaluate_constant(amount, params) for amount in amounts]
-            for k in range(width):
-                lower, upper, sd = [float(a[k] if np.ndim(a) else a) for a in values]
-                if not (lower < np.inf and upper > -np.inf and 0 <= sd < np.inf):
-                    raise InputError(
-                        f"In {brief(statement.constraint)!r}: the target must be a finite number."
-                    )
-                given = (
-                    None
-                    if part.condition is None
-                    else prepare(component(part.condition, k), params)
-                )
-                feature = prepare(component(part.feature, k), params)
-                yield Scalar(feature, lower, upper, sd, statement.position, given)
-                index += 1
+def prior_measure(model: Model, params: Params) -> Density | None:
+    """The normalised prior, if it is proper."""
+    with np.errstate(all="ignore"):
+        domain = domain_of(model, params)
+        if model.prior is None and domain.where is None and np.isinf(domain.ends).any():
+            return None
+        prior = prior_of(model, params)
+    return prior if prior.log_mass < np.inf else None
 
 
-def system_of(model: Model, params: Params, means: Mapping[int, float] | None = None) -> System:
-    domain, reverse = domain_of(model, params), model.direction.name == "reverse"
-    prior: Expression = ONE
-    frame = plain_frame(domain)
-    if reverse or model.prior is not None:
-        density = prior_of(model, params)
-        prior = density.expression
-        if density.log_mass < np.inf:
-            prior = prior * Expression("exp", (Constant(-density.log_mass),))
-            frame = density.mesh.frame
-        elif reverse:
-            raise InputError(
-                "The reverse direction needs a prior with a finite integral, and "
-                + (
-                    "there is no uniform one on an unbounded region."
-                    if model.prior is None
-                    else "this one's is infinite."
-                )
-                + " Give a proper prior, or bound the intervals."
-            )
-    rows = list(scalars_of(model, params, means))
-    features = [row.feature for row in rows]
-    lower, upper, sd, positions = np.array([row[1:5] for row in rows]).reshape(-1, 4).T
+def floors_of(model: Model) -> list[tuple[Statement, VarianceFloor]]:
+    parts = ((statement, part) for statement in model.statements for part in statement.parts)
+    return [(statement, part) for statement, part in parts if isinstance(part, VarianceFloor)]
+
+
+def system_of(model: Model, params: Params, means: Sequence[float] | np.ndarray = ()) -> System:
+    """The linear rows, then each floor on a variance, taken about its entry in `means`."""
+    pieces = pieces_of(model.statements)
+    for index, (statement, floor) in enumerate(floors_of(model)):
+        deviation = floor.feature - (float(means[index]) if len(means) else 0.0)
+        pieces.append(Piece(statement, Row(deviation**2, floor.floor, np.inf), 1))
+    number(pieces)
+    lower, upper, sd = bounds_of(pieces, params)
+    lower, upper, sd = lower[:, 0], upper[:, 0], np.zeros(len(lower)) if sd is None else sd[:, 0]
+    features, conditions, positions = [], [], []
+    for piece in pieces:
+        assert isinstance(piece.part, Row)
+        given = piece.part.condition
+        for index in range(piece.count):
+            features.append(prepare(component(piece.part.feature, index), params))
+            conditions.append(None if given is None else prepare(component(given, index), params))
+            positions.append(piece.statement.position)
+    reverse = model.direction.name == "reverse"
+    domain, prior, proper = _ground(model, params, reverse)
+    frame = plain_frame(domain) if proper is None else proper.mesh.frame
     if not reverse:
         frame = guess_frame(domain, features, centres(lower, upper), frame)
     region = Region(domain, [*features, prior])
-    conditions = [row.condition for row in rows]
-    return System(
-        region, frame, features, lower, upper, sd, positions.astype(int), conditions, prior, reverse
-    )
+    rows = features, lower, upper, sd, np.array(positions, dtype=int), conditions
+    return System(region, frame, *rows, prior, proper, reverse)
+
+
+def _ground(
+    model: Model, params: Params, reverse: bool
+) -> tuple[Domain, Expression, Density | None]:
+    """The domain, q as it stands in the formula, and the prior if it is proper."""
+    if model.prior is None and not reverse:
+        return domain_of(model, params), ONE, None
+    prior = prior_of(model, params)
+    if prior.log_mass < np.inf:
+        factor = Expression("exp", (Constant(-prior.log_mass),))
+        return prior.domain, prior.expression * factor, prior
+    if reverse:
+        fault = "there is no uniform one on an infinite region"
+        raise InputError(
+            "The reverse direction needs a prior with a finite integral, and "
+            f"{fault if model.prior is None else 'this one has none'}. Give a proper prior, or "
+            "bound the intervals."
+        )
+    return prior.domain, prior.expression, None
 
 
 def validate(model: Model, system: System, nodes: Nodes) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mce.continuous.algebra import coefficients
 from mce.continuous.fitting import Fit
-from mce.continuous.integration import Tally, integrate
+from mce.continuous.integration import integrate
 from mce.continuous.mesh import Mesh, Nodes
 from mce.continuous.system import System, Table, Tilt
 
@@ -59,7 +59,12 @@ def rounding_noise(system: System, nodes: Nodes, table: Table, fit: Fit) -> floa
 
 
 def check(
-    system: System, mesh: Mesh, tilt: Tilt, solved: Tally, noise: float, limit: float = TOLERANCE
+    system: System,
+    mesh: Mesh,
+    tilt: Tilt,
+    solved: np.ndarray,
+    noise: float,
+    limit: float = TOLERANCE,
 ) -> Check:
     """Integrate the density as it will be returned. `solved` holds the solving rule's sums."""
     rows = np.flatnonzero(system.bounded)
@@ -76,7 +81,7 @@ def check(
     result = integrate(mesh, integrand, 4 * noise, precise=tilt.origin is not system.targets)
     unit = np.exp(result.log_unit)
     totals, scales = result.total * unit, result.size * unit
-    quadrature = float((abs(totals - solved.total * np.exp(solved.log_unit)) / scales).max())
+    quadrature = float((abs(totals - solved) / scales).max())
     means, sizes = np.zeros((2, len(tilt.theta)))
     means[rows], sizes[rows] = totals[1:] / totals[0], scales[1:] / totals[0]
     lower, upper = system.lower - tilt.origin, system.upper - tilt.origin

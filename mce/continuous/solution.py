@@ -1,0 +1,162 @@
+"""The solution of a problem on a continuous space."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mce.compiling.model import Model, Params
+from mce.continuous.density import Density
+from mce.continuous.framing import node_quantiles
+from mce.continuous.marginal import Marginal
+from mce.continuous.sampling import draw
+from mce.continuous.search import Start
+from mce.continuous.translation import prior_measure
+from mce.errors import InputError
+from mce.language.expressions import Variable
+from mce.results.fit import Fit
+from mce.results.solution import Solution
+
+
+class ContinuousSolution(Solution):
+    """A certified density. Functions of coordinates take numbers, or arrays that broadcast."""
+
+    _DERIVED = (*Solution._DERIVED, "_prior")
+
+    def __init__(
+        self,
+        model: Model,
+        params: Params,
+        fit: Fit,
+        density: Density,
+        start: Start,
+        log_ratio: float,
+    ) -> None:
+        """`log_ratio` is the mean of log(p/q), with q = 1 if there is no prior."""
+        super().__init__(model, params, fit)
+        self._density, self.start, self._log_ratio = density, start, log_ratio
+
+    def measure(self) -> Density:
+        return self._density
+
+    def prior_measure(self) -> Density | None:
+        return self._prior
+
+    @cached_property
+    def _prior(self) -> Density | None:
+        return prior_measure(self._model, self.params)
+
+    @cached_property
+    def entropy(self) -> float:
+        """The differential entropy, in nats."""
+        plain = self.direction == "forward" and not self.has_prior
+        return -self._log_ratio if plain else self._density.entropy()
+
+    @property
+    def objective(self) -> float:
+        """What was minimised: the divergence, or minus the entropy if there is no prior."""
+        return self._log_ratio if self.direction == "forward" else self.divergence
+
+    @property
+    def p(self) -> Any:
+        raise _NoMassesError("A continuous solution has no array of masses. Use .pdf(...).")
+
+    def logpdf(self, *coordinates: Any) -> Any:
+        """The logarithm of the density, also where that underflows; -inf outside the region."""
+        return self._density.logpdf(*coordinates)
+
+    def pdf(self, *coordinates: Any) -> Any:
+        """The density; 0 outside the region."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(*coordinates))
+
+    def marginal(self, variable: Variable | str) -> Marginal:
+        """One variable's distribution, with `pdf`, `cdf`, `sf`, `ppf` and `isf`."""
+        return self._density.marginal(variable.name if isinstance(variable, Variable) else variable)
+
+    def cdf(self, x: Any) -> Any:
+        """P(X ≤ x), in one dimension."""
+        return self._only("cdf").cdf(x)
+
+    def ppf(self, level: Any) -> Any:
+        """The least value at which the cdf reaches the level, in one dimension."""
+        return self._only("ppf").ppf(level)
+
+    def _only(self, method: str) -> Marginal:
+        first, *others = self.space.names
+        if others:
+            raise InputError(
+                f"{method} is for one variable. Take a marginal first, as in "
+                f"solution.marginal({first!r}).cdf(...)."
+            )
+        return self.marginal(first)
+
+    def sample(self, n: int, rng: Any = None) -> np.ndarray:
+        """Independent draws: values of the one variable, or rows with a value for each."""
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise InputError(f"The number of draws must be a whole number, 0 or more, not {n!r}.")
+        draws = draw(self._density, int(n), np.random.default_rng(rng))
+        return draws[0] if len(draws) == 1 else draws.T
+
+    def to_scipy(self) -> Any:
+        """The distribution as a SciPy random variable, with `pdf`, `cdf`, `icdf`, `mean` and so on."""
+        from scipy.stats import make_distribution
+
+        return make_distribution(_ForScipy(self, self._only("to_scipy")))()
+
+    def window(self) -> list[tuple[float, float]]:
+        """Per variable, a range that shows the density: nearly all its mass, short of heavy tails."""
+        with np.errstate(all="ignore"):
+            nodes, mass = self._density.masses()
+        ranges, held = [], mass.ravel() > 0
+        for values, (lo, hi) in zip(nodes.coordinates()[:, held], self._density.domain.ends):
+            levels = [5e-4, 0.1, 0.9, 1 - 5e-4]
+            least, low, high, most = node_quantiles(values, mass.ravel()[held], levels)
+            left, right = max(least, 3 * low - 2 * high), min(most, 3 * high - 2 * low)
+            margin = (right - left) / 3 or 1e-9 * abs(left) or 1e-9
+            ranges.append(
+                (lo if left - margin < lo else left, hi if right + margin > hi else right)
+            )
+        return ranges
+
+    def _prior_text(self) -> str:
+        if self.direction == "reverse" and not self.has_prior and self._prior is not None:
+            return repr(float(np.exp(-self._prior.log_mass)))
+        return super()._prior_text()
+
+
+class _NoMassesError(InputError, AttributeError):
+    """So that hasattr(solution, "p") is false."""
+
+
+class _ForScipy:
+    """What `make_distribution` reads. Its own integration misses far peaks, so all is supplied."""
+
+    __make_distribution_version__ = "1.16.0"
+    parameters = ()
+
+    def __init__(self, solution: ContinuousSolution, marginal: Marginal) -> None:
+        self._solution, self._x = solution, Variable(marginal.name)
+        self.support = {"endpoints": marginal.support, "inclusive": (True, True)}
+        self.pdf, self.logpdf = solution.pdf, solution.logpdf
+        self.cdf, self.ccdf = marginal.cdf, marginal.sf
+        self.icdf, self.iccdf = marginal.ppf, marginal.isf
+
+    def entropy(self) -> np.float64:
+        return np.float64(self._solution.entropy)
+
+    def moment(self, order: int, kind: str = "raw") -> np.float64:
+        expect, x = self._solution.measure().expect, self._x
+        if kind != "raw":
+            if not np.isfinite(mean := expect(x)):
+                return np.float64(np.nan)
+            x = x - mean  # type: ignore[assignment]
+        moment = np.float64(expect(x ** float(order)))
+        with np.errstate(all="ignore"):
+            return (
+                moment / np.float64(expect(x**2)) ** (order / 2)
+                if kind == "standardized"
+                else moment
+            )

@@ -1,0 +1,188 @@
+"""Solve a continuous model, compare the engines on its rule, and report in the user's units."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mce import engines
+from mce.compiling.model import Model, Params
+from mce.compiling.pieces import pieces_of
+from mce.continuous.density import Density
+from mce.continuous.diagnosis import optimum
+from mce.continuous.fitting import normalised
+from mce.continuous.floors import with_floors
+from mce.continuous.mesh import Nodes
+from mce.continuous.rules import gauss
+from mce.continuous.search import Found, Start
+from mce.continuous.solution import ContinuousSolution
+from mce.continuous.system import System, Table
+from mce.continuous.translation import prior_measure, system_of
+from mce.continuous.verification import check
+from mce.errors import SolverError
+from mce.program import Program
+from mce.program.directions import FORWARD, REVERSE
+from mce.proof.audit import CONIC_TOLERANCE
+from mce.results.fit import Certificate, Fit
+
+# Nodes of the rule on which the engines are compared, and of the one that is exported.
+_COMPARED_NODES = 2_500
+_EXPORTED_NODES = 8_000
+# Masses below this share of the largest are noise to the conic engine.
+_FAINTEST = np.log(1e-17)
+
+
+def solve(
+    model: Model, params: Params, method: str, solver: str, start: ContinuousSolution | None = None
+) -> ContinuousSolution:
+    """`start` is a solution of the same model for other parameters."""
+    with np.errstate(all="ignore"):
+        system, found, density = _optimum(model, params, None if start is None else start.start)
+        agreement, note = None, f'method="{method}"'
+        if method == "conic":
+            found = _by_conic_engine(found, solver)
+            density = replace(density, expression=found.system.density(found.tilt))
+        elif method != "newton":
+            agreement, note = _compare_engines(found, solver)
+        verdict, engine = found.check, "conic" if method == "conic" else "newton"
+        certificate = Certificate(
+            verdict.residual, verdict.gap, agreement, engine, note, verdict.quadrature
+        )
+        density.params = params
+        log_ratio = float(found.tilt.level + found.tilt.theta @ verdict.means)
+        fit = _fit(model, system, found, certificate)
+        fit.divergence = _divergence(model, params, found, density, log_ratio)
+    start_here = Start(found.tilt.theta, found.mesh.frame, found.mesh.reach)
+    return ContinuousSolution(model, params, fit, density, start_here, log_ratio)
+
+
+def _optimum(model: Model, params: Params, start: Start | None) -> tuple[System, Found, Density]:
+    system = system_of(model, params)
+    if not model.is_linear:
+        return with_floors(model, params, system)
+    return system, *optimum(model, system, start)
+
+
+def _fit(model: Model, system: System, found: Found, certificate: Certificate) -> Fit:
+    level, theta, origin = found.tilt
+    pieces = pieces_of(model.statements)
+    weights = np.append(level - theta @ origin, theta) * (-1 if system.reverse else 1) + 0.0
+    means, sizes = found.check.means + origin, found.check.sizes
+    slack = np.minimum(means - system.lower, system.upper - means)
+    binding = (system.lower == system.upper) | (theta != 0)
+    binding |= found.system.bounded & (slack <= 1e-9 * sizes)
+    fit = Fit(pieces, weights, np.append(True, binding), np.nan, certificate)
+    fit.dependent, fit.forcing = np.array(found.redundant, int) + 1, found.forcing.nonzero()[0] + 1
+    if len(fit.forcing):
+        fit.remarks.append(
+            "The statements force the density to 0 on part of the region, which no finite "
+            "multipliers can do. Those shown hold on the rest."
+        )
+    return fit
+
+
+def _divergence(
+    model: Model, params: Params, found: Found, density: Density, log_ratio: float
+) -> float:
+    """From the prior; with none, from the uniform density, or from 1 if the region is infinite."""
+    domain = found.system.domain
+    if found.system.reverse:
+        prior = found.system.proper_prior
+        assert prior is not None
+        emptied = prior.probability_outside(domain) > 0
+        return np.inf if emptied else max(prior.divergence(density), 0.0)
+    if model.prior is not None:
+        return log_ratio
+    if domain.where is None:
+        log_volume = np.log(np.diff(domain.ends)).sum()
+    else:
+        uniform = prior_measure(model, params)
+        log_volume = np.inf if uniform is None else uniform.log_mass
+    return log_ratio if log_volume == np.inf else max(float(log_ratio + log_volume), 0.0)
+
+
+def _thinned(found: Found, system: System, most: int) -> tuple[Nodes, Table]:
+    """A rule of about `most` nodes or fewer on the final mesh, without its faint nodes."""
+    density, size = found.system.density(found.tilt), 16
+    while True:
+        nodes = Nodes.of(found.mesh, gauss(size), precise=True)
+        table = system.table(nodes, system.targets)
+        log_mass = (nodes.logs(density)[0] + nodes.log_weight).ravel()[table.index]
+        # A faint node stays if a large feature makes it count.
+        sizes = np.maximum(abs(table.features) @ np.exp(log_mass), 1e-300)
+        log_mass += np.log1p((abs(table.features) / sizes[:, None]).max(axis=0, initial=0.0))
+        kept = log_mass > log_mass.max() + _FAINTEST
+        if kept.sum() <= most or size <= 4:
+            return nodes, Table(table.index[kept], table.log_prior[kept], table.features[:, kept])
+        fitting = size * (most / kept.sum()) ** (1 / found.mesh.dimension)
+        size = max(4, min(size - 1, int(fitting)))
+
+
+def _program(system: System, table: Table, origin: np.ndarray) -> Program:
+    """The program of the rows with bounds, with its features measured from `origin`."""
+    rows = system.bounded
+    features = (table.features + (system.targets - origin)[:, None])[rows]
+    bounds = (system.lower - origin)[rows], (system.upper - origin)[rows]
+    direction = REVERSE if system.reverse else FORWARD
+    return Program.from_arrays(features, table.log_prior, *bounds, direction, system.sd[rows])
+
+
+def _compare_engines(found: Found, solver: str) -> tuple[float | None, str]:
+    system = found.system
+    program = _program(system, _thinned(found, system, _COMPARED_NODES)[1], system.targets)
+    start = np.append(0.0, found.tilt.theta[system.bounded])[:, None]
+    if not system.reverse:
+        start[0] = found.tilt.level + program.log_total + start[1:, 0] @ program.centre[1:, 0]
+    try:
+        answer = engines.solve_newton(program, start)
+    except (engines.NoSolution, SolverError):
+        return None, "no rule that is small enough for the conic engine meets the statements"
+    answer = engines.cross_check(answer, solver)
+    return answer.agreement, answer.note
+
+
+def _by_conic_engine(found: Found, solver: str) -> Found:
+    """The conic engine's multipliers on the final rule, certified on the finer one."""
+    system = found.system
+    table = _thinned(found, system, engines.AUTO_OUTCOMES)[1]
+    program = _program(system, table, system.targets)
+    try:
+        answer = engines.solve_conic(program, solver)
+    except engines.NoSolution:
+        raise SolverError(
+            "No rule small enough for the conic engine meets the statements."
+        ) from None
+    theta = np.zeros(len(system.lower))
+    theta[system.bounded] = answer.theta[1:, 0] * (
+        np.exp(program.log_total) if system.reverse else 1
+    )
+    # A multiplier that is 0 at the optimum is noise here, and would ruin the tails.
+    fit = normalised(system, table, np.where(found.tilt.theta == 0, 0.0, theta), system.targets)
+    mass = np.exp(fit.log_mass)
+    solved = np.append(mass.sum(), table.features[system.bounded] @ mass)
+    verdict = check(system, found.mesh, fit.tilt, solved, found.check.tolerance, CONIC_TOLERANCE)
+    if not verdict.passed:
+        raise SolverError(
+            f"{solver} found no certified answer: its residual on the finer rule is "
+            f'{verdict.residual:.1e}. Use method="auto".'
+        )
+    return replace(found, tilt=fit.tilt, check=verdict)
+
+
+def discretise(model: Model, params: Params) -> tuple[Program, np.ndarray, np.ndarray]:
+    """The program on a rule that fits the solution, with that rule's points and weights."""
+    with np.errstate(all="ignore"):
+        system, found, _ = _optimum(model, params, None)
+        nodes, table = _thinned(found, system, _EXPORTED_NODES)
+        points = nodes.coordinates()[:, table.index]
+        weights = np.exp(nodes.log_weight.ravel()[table.index].clip(-700, 700))
+        program = _program(system, table, np.zeros(len(system.lower)))
+    return program, points[0] if len(points) == 1 else points.T, weights
+
+
+def to_cvxpy(model: Model, params: Params) -> Any:
+    from mce.solvers import conic
+
+    return conic.textbook(*discretise(model, params), entropy=model.prior is None)
