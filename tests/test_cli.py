@@ -177,7 +177,8 @@ def test_an_ascii_terminal_gets_plain_text_and_no_escape_codes():
     command = [sys.executable, "-m", "mce", "solve", "odd.toml", "--method", "newton"]
     environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
     output = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
-    assert rb"a lambda \u732b \x1b[2J" in output
+    assert rb"a lambda \u732b" in output
+    assert b"\x1b" not in output
 
 
 def test_starting_imports_nothing_heavy():

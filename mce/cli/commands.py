@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ import click
 import numpy as np
 
 import mce
-from mce.cli.assignments import parse_assignments
-from mce.cli.endings import NEGATIVE, SUCCESS, Failure, exit_code, reporting
+from mce.cli.assignments import parse_assignments, refuse_unused
+from mce.cli.endings import EXIT_CODES, NEGATIVE, SUCCESS, Failure, reporting
 from mce.cli.terminal import show, show_json, show_table
 from mce.errors import InputError
 from mce.extras import require
@@ -48,8 +48,11 @@ def main() -> None:
     """
 
 
-def _problem(file: Path, direction: str | None) -> Problem:
+def _problem(
+    file: Path, direction: str | None, params: Iterable[str], *texts: str | None
+) -> Problem:
     problem = load(file)
+    refuse_unused(params, problem, texts)
     return problem.with_direction(direction) if direction else problem
 
 
@@ -86,7 +89,7 @@ def solve(
                     f"--set gives {name} several values. Give one, with a point for decimals, "
                     "or use mce sweep."
                 )
-        problem = _problem(file, direction)
+        problem = _problem(file, direction, params)
         if out:
             _check_table_destination(out, file, problem)
             if problem.space.is_continuous:
@@ -94,10 +97,11 @@ def solve(
         if plot:
             _prepare_plot(plot, file, problem)
         solution = problem.solve(params, method=method, solver=solver)
-        if out and isinstance(problem.space, Sample):
-            writing.write_rows(out, problem.space, solution.weights())
-        elif out:
-            writing.write_outcomes(out, problem.space, solution.p)
+        if out:
+            if isinstance(problem.space, Sample):
+                writing.write_rows(out, problem.space, solution.weights())
+            else:
+                writing.write_outcomes(out, problem.space, solution.p)
         if plot:
             _save_plot(plot, solution.plot())
         if as_json:
@@ -152,7 +156,7 @@ def check(
     for file in files:
         result: Any
         try:
-            problem = _problem(file, direction)
+            problem = _problem(file, direction, params, claim)
             if claim is None and problem.claim is None:
                 raise InputError('There is no claim. Add claim = "..." or pass --claim.')
             result = problem.check(claim, params, tol=tol)
@@ -227,7 +231,7 @@ def sweep(
         params = parse_assignments(assignments)
         if not any(np.ndim(value) for value in params.values()):
             raise InputError("Give the values to sweep, as in --set mu=1:21:41 or --set mu=1,2,5.")
-        problem = _problem(file, direction)
+        problem = _problem(file, direction, params, *statistics)
         if out:
             _check_table_destination(out, file, problem)
         result = problem.sweep(params, on_failure="mark", cross_check=cross_check)
@@ -238,7 +242,7 @@ def sweep(
             writing.write_columns(out, columns)
         else:
             show_table(columns)
-    raise click.exceptions.Exit(max(map(exit_code, set(columns["status"]))))
+    raise click.exceptions.Exit(max(EXIT_CODES[status] for status in set(result.status)))
 
 
 def _named_columns(name: str, values: np.ndarray) -> dict[str, np.ndarray]:

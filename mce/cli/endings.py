@@ -9,44 +9,45 @@ from typing import Any, NamedTuple
 
 import click
 
-from mce import errors
 from mce.cli.terminal import show, show_json
+from mce.errors import Error
 
 SUCCESS, NEGATIVE, BAD_INPUT, FAULT = range(4)
 
-_ENDINGS: list[tuple[type[Exception], str, int]] = [
-    (errors.InfeasibleError, "infeasible", NEGATIVE),
-    (errors.NotAttainedError, "not_attained", NEGATIVE),
-    (errors.UnboundedError, "unbounded", NEGATIVE),
-    (errors.NotConvexError, "not_convex", BAD_INPUT),
-    (errors.SolverError, "solver_error", FAULT),
-    (errors.Error, "bad_input", BAD_INPUT),
-    (MemoryError, "out_of_memory", FAULT),
-]
-
-
-def exit_code(status: str) -> int:
-    """The exit status for the status of a sweep's member."""
-    return next((code for _, word, code in _ENDINGS if word == status), SUCCESS)
+EXIT_CODES = {
+    "optimal": SUCCESS,
+    "infeasible": NEGATIVE,
+    "not_attained": NEGATIVE,
+    "unbounded": NEGATIVE,
+    "not_convex": BAD_INPUT,
+    "bad_input": BAD_INPUT,
+    "solver_error": FAULT,
+    "out_of_memory": FAULT,
+    "internal_error": FAULT,
+}
 
 
 class Failure(NamedTuple):
-    """Why there is no answer, as a word for programs, an exit status and a message."""
+    """Why there is no answer: a word for programs, and a message."""
 
     status: str
-    exit_code: int
     message: str
-    conflict: list[int] | None
+    conflict: list[int] | None = None
 
     @classmethod
     def of(cls, error: Exception) -> Failure:
-        for kind, status, code in _ENDINGS:
-            if isinstance(error, kind):
-                return cls(status, code, str(error), getattr(error, "conflict", None))
+        if isinstance(error, Error):
+            return cls(error.status, str(error), getattr(error, "conflict", None))
+        if isinstance(error, MemoryError):
+            return cls("out_of_memory", f"The problem is too large for this machine. {error}")
         if isinstance(error, BrokenPipeError) or os.environ.get("MCE_TRACEBACK"):
             raise error
         message = f"{error!r}. This is a fault in mce; set MCE_TRACEBACK=1 to see where it is."
-        return cls("internal_error", FAULT, message, None)
+        return cls("internal_error", message)
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.status]
 
     def to_dict(self) -> dict[str, Any]:
         conflict = {} if self.conflict is None else {"conflict": self.conflict}

@@ -76,9 +76,10 @@ def _write_extended(
 
 def _write(path: Path, rows: Iterable[Iterable[Any]], settings: CsvSettings, encoding: str) -> None:
     decimal = settings.decimal or "."
+    separator = "\t" if path.suffix.lower() == ".tsv" else settings.separator
     try:
         with path.open("w", encoding=encoding, newline="") as file:
-            writer = csv.writer(file, delimiter=settings.separator)
+            writer = csv.writer(file, delimiter=separator)
             writer.writerows([_cell(value, decimal) for value in row] for row in rows)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None

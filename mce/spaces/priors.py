@@ -201,16 +201,6 @@ class _Support:
         )
 
 
-class _WithMemberAxis:
-    """A scope whose columns broadcast against parameters that hold a value per member."""
-
-    def __init__(self, scope: Space | Sample) -> None:
-        self.names, self.labels, self._scope = scope.names, scope.labels, scope
-
-    def column(self, name: str) -> np.ndarray:
-        return self._scope.column(name)[..., None]
-
-
 def arguments_of(function: Callable[..., Any], names: Sequence[str]) -> Sequence[str]:
     """The variables that a function takes: those it names, or else all of them in order."""
     with suppress(TypeError, ValueError):
