@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -62,8 +63,43 @@ def _factors(node: Expression) -> Iterator[Expression]:
         yield from _factors(node.args[1])
     elif node.op in ("neg", "abs", "sqrt", "pow", "div"):
         yield from _factors(node.args[0])
+    elif simpler := _unwrapped(node):
+        for equation in simpler:
+            yield from _factors(equation)
     elif node.names and node.op != "exp" and not isinstance(node, Event):
         yield node
+
+
+def _unwrapped(node: Expression) -> list[Expression]:
+    """For log(u) − c and the like, expressions in u itself with the same zeros."""
+    varying = [arg for arg in node.args if arg.names]
+    if (
+        node.op != "add"
+        or len(varying) != 1
+        or any(arg.op != "constant" for arg in node.args if not arg.names)
+    ):
+        return []
+    term, level = varying[0], -sum(arg.detail for arg in node.args if not arg.names)
+    if term.op == "neg":
+        term, level = term.args[0], -level
+    if term.op == "log" and abs(level) < 700:
+        values = [math.exp(level)]
+    elif term.op in ("sqrt", "abs") and level > 0:
+        values = [level**2] if term.op == "sqrt" else [level, -level]
+    else:
+        return []
+    return [add(term.args[0], Constant(-value)) for value in values]
+
+
+def bumps(features: Iterable[Expression]) -> tuple[Expression, ...]:
+    """Events around each bell curve in the features, which is 0 in floats a short way off."""
+    return tuple(
+        prepare(node.args[0] > -30.0)
+        for feature in features
+        for node in walk(feature)
+        if node.op == "exp"
+        and any(len(coefficients(node.args[0], name) or ()) > 2 for name in node.names)
+    )
 
 
 def summands(node: Expression) -> list[Expression]:

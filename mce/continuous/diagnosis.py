@@ -62,7 +62,6 @@ def _optimum(model: Model, system: System, start: Start | None) -> tuple[Found, 
 def _require_dropped_bounds(model: Model, system: System, found: Found, density: Density) -> None:
     """A bound that the search left to escaping mass must hold anyway, or nothing attains it."""
     dropped = (found.system.lower != system.lower) | (found.system.upper != system.upper)
-    dropped[found.redundant] = False
     broken, values = [], []
     for row in np.flatnonzero(dropped):
         origin = found.tilt.origin[row] if found.system.bounded[row] else system.targets[row]
@@ -73,7 +72,13 @@ def _require_dropped_bounds(model: Model, system: System, found: Found, density:
         lower, upper = system.lower[row] - origin, system.upper[row] - origin
         slack = max(TOLERANCE, 8 * found.check.tolerance) * size + 1e-15 * abs(origin)
         slack = slack if np.isfinite(slack) else 0.0
-        if not lower - slack <= mean <= upper + slack:
+        if row in found.redundant:
+            if not abs(mean) <= slack + 4e-12 * abs(origin):
+                raise SolverError(
+                    f"{_named(model, [system.positions[row]])} is too nearly implied by the other "
+                    "statements for float64 to tell them apart. Centre the moments, or drop it."
+                )
+        elif not lower - slack <= mean <= upper + slack:
             broken.append(row)
             values.append(f"E({brief(system.features[row])}) = {mean + origin:.10g}")
     if broken:

@@ -61,9 +61,17 @@ class Widenings:
 
     def __init__(self) -> None:
         self.history: list[tuple[float, float, float, np.ndarray]] = []
+        self._slack: np.ndarray | float = np.inf
+        self._looming = False
 
-    def note(self, reach: float, value: float, mass: float, shares: np.ndarray) -> None:
-        """`value` is minus the divergence; `mass` and the features' `shares` are near the rim."""
+    def note(
+        self, reach: float, value: float, mass: float, shares: np.ndarray, slack: np.ndarray
+    ) -> None:
+        """`value` is minus the divergence; `mass` and the features' `shares` are near the rim.
+
+        `slack` is the range of each feature whose bound does not bind. If it grows, it may yet.
+        """
+        self._looming, self._slack = bool((slack > 1.01 * self._slack).any()), slack
         if self.history and self.history[-1][0] >= reach:
             self.history.clear()
         self.history.append((reach, value, mass, shares))
@@ -72,7 +80,7 @@ class Widenings:
         """Whether entropy grows with the mesh: at the full rate, or at the `last` chance at all."""
         # The last levels are left out, since there the limit on depth holds the entropy back.
         history = [entry[:2] for entry in self.history if entry[0] < LEVELS[-3]][-4:]
-        if len(history) < 4 or history[-1][0] < 9:
+        if self._looming or len(history) < 4 or history[-1][0] < 9:
             return False
         steps, gains = np.diff(history, axis=0).T
         if (gains > 0.9 * steps).all() and history[-1][0] > 13:

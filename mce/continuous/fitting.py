@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from mce.solvers.newton.steps import Newton
 
 # When the rule cannot meet the targets, the shares of the present miss that are let stand.
 _CONCESSIONS = (0.0, 0.02, 0.25, 0.7, 0.95)
+_LONGEST_WALK = 40
 # Least priors on a node. Falling in turn, they keep the reverse dual away from its poles.
 _BARRIERS = (1e-3, 1e-5, 1e-7, 1e-9)
 
@@ -59,10 +61,10 @@ def _log_sum(logs: np.ndarray) -> float:
     return float(top + np.log(np.exp(logs - top).sum()))
 
 
-def fit(system: System, table: Table, previous: Tilt, easiest: float = 0.0) -> Fit:
+def fit(system: System, table: Table, previous: Tilt, last: float = 0.0) -> Fit:
     """Meet the targets, or else targets part of the way there from the previous density.
 
-    The table's features are centred on the targets. Concessions below `easiest` are not tried.
+    The table's features are centred on the targets. `last` is the concession made the time before.
     """
     start = _start(system, table, previous)
     if not system.bounded.any():
@@ -75,7 +77,7 @@ def fit(system: System, table: Table, previous: Tilt, easiest: float = 0.0) -> F
     means = features @ mass
     miss = (means - np.clip(means, lower, upper)) * (system.sd[rows] == 0)
     first = np.linalg.solve(basis.T, start.tilt.theta[rows])
-    for concession in [c for c in _CONCESSIONS if not c or c >= easiest]:
+    for concession in _CONCESSIONS[max(0, bisect_left(_CONCESSIONS, last % 1) - 2) :]:
         bounds = lower + concession * miss, upper + concession * miss
         solver = _reverse if system.reverse else _forward
         found, settled = solver(features, table.log_prior, *bounds, system.sd[rows], first)
@@ -85,6 +87,22 @@ def fit(system: System, table: Table, previous: Tilt, easiest: float = 0.0) -> F
             result = normalised(system, table, theta, system.targets)
             return Fit(result.tilt, result.log_mass, concession, settled)
     return start
+
+
+def walk(system: System, table: Table) -> Fit:
+    """Head for the targets from the prior, by as many concessions as it takes.
+
+    Newton jams against far nodes that have too little mass to show in its Hessian, yet blow up at
+    the next step. On this path every node starts with mass, and loses it gradually.
+    """
+    result = normalised(system, table, np.zeros(len(system.lower)), system.targets)
+    effort = result.concession = 0.0
+    while effort < _LONGEST_WALK:
+        result = fit(system, table, result.tilt, result.concession)
+        effort += 1 + 8 * result.concession
+        if result.concession in (0, 1):
+            break
+    return result
 
 
 def _start(system: System, table: Table, previous: Tilt) -> Fit:
@@ -135,7 +153,9 @@ def _forward(
 ) -> tuple[np.ndarray | None, bool]:
     program = Program.from_arrays(features, log_prior, lower, upper, FORWARD, sd)
     scores = start @ features + log_prior - program.log_total - start @ program.centre[1:, 0]
-    theta, settled = descend(program, np.append(-scores.max(), start))
+    weighted = abs(features) * np.exp(scores - scores.max())
+    spans = (weighted * abs(features)).sum(axis=1) / weighted.sum(axis=1)  # 1 for a rare event
+    theta, settled = descend(program, np.append(-scores.max(), start), spans=spans)
     if not settled:
         # On a boundary the multipliers never settle, though the targets are met.
         scores = theta[1:] @ features + log_prior
@@ -177,11 +197,21 @@ def _reverse(
 
 
 def descend(
-    program: Program, start: np.ndarray, iterations: int = 80, held: np.ndarray = NONE
+    program: Program,
+    start: np.ndarray,
+    iterations: int = 80,
+    held: np.ndarray = NONE,
+    spans: np.ndarray | None = None,
 ) -> tuple[np.ndarray, bool]:
-    """Exact Newton steps, on a program with no redundant rows: θ, and whether it settled."""
+    """Exact Newton steps, on a program with no redundant rows: θ, and whether it settled.
+
+    Multipliers are measured by their features' `spans`, where those exceed the standard deviations.
+    """
     point = evaluate(program, start[:, None].copy(), curved=True)
     assert point.hessian is not None
     stepper = Newton(point.hessian, held)
-    result = iterate(program, point, stepper, stepper.scale(), Persistence(iterations, 25))
+    scale = stepper.scale()
+    if spans is not None:
+        scale[1:, 0] = np.fmax(scale[1:, 0], spans)
+    result = iterate(program, point, stepper, scale, Persistence(iterations, 25, progress=0.3))
     return result.theta[:, 0], bool(result.settled[0])

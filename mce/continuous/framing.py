@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from mce.continuous.algebra import prepare, summands
+from mce.continuous.algebra import coefficients, prepare, summands
 from mce.continuous.integration import MOST_CELLS, Tally, usable
 from mce.continuous.mesh import LEVELS, Mesh, Nodes
 from mce.continuous.points import Points, Split
@@ -37,6 +38,12 @@ def guess_frame(
     for name, centre, (lo, hi) in zip(domain.names, known.centre, domain.ends):
         default = centre if np.isfinite(centre) else lo if lo > -np.inf else hi
         origin[name] = means[name] if lo < means.get(name, np.nan) < hi else default
+    if known.slope and len(stated := [name in means for name in domain.names]) - sum(stated) == 1:
+        x, y = domain.names  # the other centre follows along the prior's ridge
+        if stated[0]:
+            origin[y] += known.slope * (origin[x] - known.centre[0])
+        else:
+            origin[x] += (origin[y] - known.centre[1]) / known.slope
     centres, scales = [], []
     for name, (lo, hi), fallback in zip(domain.names, domain.ends, known.scale):
         at = origin[name]
@@ -45,7 +52,9 @@ def guess_frame(
         coordinates[name] = Split(at, 0.0, np.outer(signs, _DISTANCES))
         points = Points(coordinates, precise=at != 0)
         found = [
-            _first_crossing(points.number(feature - float(target)), name in means)
+            _first_crossing(
+                points.number(feature - float(target)), name in means, _noise(feature, name, target)
+            )
             for feature, target in zip(features, targets)
             if name in feature.names and not isinstance(feature, Event)
         ]
@@ -59,9 +68,14 @@ def guess_frame(
     return Frame(tuple(centres), tuple(scales), known.slope * bool(np.isfinite(centres).all()))
 
 
-def _first_crossing(misses: np.ndarray, centred: bool) -> float:
+def _noise(feature: Expression, name: str, target: float) -> float:
+    """The rounding error of a feature near its target. Polynomials are evaluated without any."""
+    return 0.0 if coefficients(feature, name) else 1e-15 * (abs(target) or 1.0)
+
+
+def _first_crossing(misses: np.ndarray, centred: bool, noise: Any) -> float:
     """The least distance at which the mean over both sides, or else one side, changes sign."""
-    noise = 1e-14 * abs(misses).max(axis=0)
+    noise = noise + 1e-14 * abs(misses).max(axis=0)
     for miss in [misses.mean(axis=0), *([] if centred else misses)]:
         clear = np.flatnonzero(abs(miss) > noise)
         changes = np.flatnonzero(np.diff(miss[clear] > 0))
@@ -93,6 +107,8 @@ def reframed(nodes: Nodes, mass: np.ndarray) -> Mesh | None:
         if not spread:  # one node has most of the mass, so the spacing there is all that is known
             spread = offsets[axis][top] * min(spans[axis], 2.0) / 16
         away = node_quantiles(offsets[axis], mass, [0.5])[0]
+        if away < 1e-14 * abs(centre) or away < 1e-100:  # it clings to a cut, which suits it
+            return None
         lo, hi = mesh.region.domain.ends[axis]
         singular = any(patch[axis].singular for patch in mesh.patches)
         narrow = spread < 0.1 * away

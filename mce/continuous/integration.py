@@ -17,8 +17,11 @@ Integrand = Callable[[Nodes], tuple[np.ndarray, Sequence[Any]]]
 
 MOST_CELLS = {1: 4000, 2: 2500}
 _HUGE = 1e300
-# Peaks between nodes are looked for out to this many e-folds of the scale.
-_HUNTING_REACH = 25.0
+# Peaks between nodes are looked for in this many cells at a time, for this many idle rounds.
+_HUNTED = 16
+HUNTING_ROUNDS = {1: 60, 2: 12}
+# Wider than this, in e-folds, a cell's first two nodes make any light tail look like a peak.
+_WIDEST_HUNTED = 25.0
 
 
 @dataclass
@@ -56,9 +59,13 @@ class Tally:
             # The rule is exact to twice the degree probed, so the decay seen so far goes on.
             errors.append(highest * np.fmin(1.0, highest / middle) ** 1.5)
             heights = log_mass if dimension == 1 else log_mass.max(axis=2 - axis)
-            hidden.append(summit(heights - np.log(weights), 4.0))
-            profile = _profile(sizes, axis, dimension)
             width = mesh.hi[:, axis, None, None] - mesh.lo[:, axis, None, None]
+            heights = heights - np.log(weights)
+            falling = (
+                (heights.argmax(axis=1) == 0) & (width[:, 0, 0] > _WIDEST_HUNTED) & (version == 0)
+            )
+            hidden.append(np.where(falling, -np.inf, summit(heights, 4.0)))
+            profile = _profile(sizes, axis, dimension)
             edges.append(profile[..., [0, -1]] / weights[:, None, [0, -1]] / width)
         sums = terms.reshape(cells, len(factors), -1).sum(axis=2)
         parts = np.stack(errors, axis=-1), np.stack(hidden, axis=-1), np.stack(edges, axis=2)
@@ -92,12 +99,16 @@ class Tally:
         """Per cell and variable, the largest estimated error relative to an integral's size."""
         return (self.errors / self.size[:, None]).max(axis=1) * self.weights[:, None]
 
-    def flags(self, tolerance: float) -> np.ndarray:
+    def flags(self, tolerance: float, hunt: bool = True) -> np.ndarray:
         """Per cell and variable, whether it should be halved."""
-        mesh = self.mesh
+        return ((self.shares > tolerance) | self._suspects(tolerance) & hunt) & self.mesh.splittable
+
+    def _suspects(self, tolerance: float) -> np.ndarray:
+        """The most promising cells that may hide a peak. Along a far ridge there is no end to them."""
         peak = self.hidden > self.log_unit + np.log(tolerance * self.size[0])
-        peak &= (mesh.lo < _HUNTING_REACH).all(axis=1, keepdims=True)
-        return ((self.shares > tolerance) | peak) & mesh.splittable
+        cells = np.flatnonzero((peak & self.mesh.splittable).any(axis=1))
+        peak[cells[np.argsort(-self.top[cells])[_HUNTED:]]] = False
+        return peak
 
     @cached_property
     def rim(self) -> tuple[float, float]:
@@ -123,6 +134,8 @@ class Tally:
     @property
     def diverges(self) -> bool:
         """Whether a tail or a pole has not begun to die away at the limits of the mesh."""
+        if self.log_unit < -1e6:  # no mass has been found yet
+            return False
         share, decay = self.rim
         if self.mesh.reach >= self.mesh.limit and share > 1e-9 and not decay > 1e-8:
             return True
@@ -174,13 +187,15 @@ def tally(mesh: Mesh, integrand: Integrand, precise: bool = False) -> Tally:
 def integrate(mesh: Mesh, integrand: Integrand, tolerance: float, precise: bool = False) -> Tally:
     """Integrate over the whole region. The result's `error` says how well that went."""
     result = tally(mesh.whole(), integrand, precise)
+    idle = 0
     for _ in range(200):
         mesh = result.mesh
         if result.beyond > tolerance and mesh.reach < mesh.limit:
             shell = mesh.shell(mesh.levels_to(8 * mesh.reach))
             result = result.joined(np.arange(len(mesh)), tally(shell, integrand, precise))
             continue
-        flags = result.flags(tolerance)
+        idle += not result.flags(tolerance, hunt=False).any()
+        flags = result.flags(tolerance, hunt=idle <= HUNTING_ROUNDS[mesh.dimension])
         if not flags.any() or len(mesh) > MOST_CELLS[mesh.dimension]:
             break
         if result.rim[0] > 1e-4 and result.diverges:

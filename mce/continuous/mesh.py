@@ -278,7 +278,9 @@ class Nodes:
             return values, 0.0
         first, second = map(read, self._inward)
         step = np.nan_to_num(values - first, posinf=0.0, neginf=0.0)
-        return values + step * self._excess, abs((first - second) / step - 1)
+        bend = abs((first - second) / step - 1)
+        # Steps that shrink, as those of x do towards 0, have run their course.
+        return values + np.where(bend > 1.5, 0.0, step) * self._excess, bend
 
     def _pins(self) -> dict[Any, Any]:
         patches, shape = self.mesh.patches, (-1,) + (1,) * self.mesh.dimension

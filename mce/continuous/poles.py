@@ -61,12 +61,15 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
     return table, Fit(best.tilt, best.log_mass, 0.0)
 
 
-def atom(table: Table, fit: Fit) -> float:
+def atom(nodes: Nodes, table: Table, fit: Fit) -> float:
     """The mass on the pole, if the density near it cannot hold that much; else 0.
 
     Bands of equal width in the logarithm of the denominator show whether its integral converges.
     """
     log_denominator = table.log_prior - fit.log_mass
+    cells = table.index // nodes.log_weight[0].size
+    if np.ptp(log_denominator[cells == cells[log_denominator.argmin()]]) < 1:
+        return 0.0  # small throughout a cell, as when a rare event is made likely
     mass = np.exp(fit.log_mass)
     spread = np.where(table.log_prior > -640, mass, 0.0)
     for depth in np.log(_DEPTHS):

@@ -130,13 +130,12 @@ class Region:
         curves, _ = self.curves(Split(grid[0]), grid.size, frame)
         present = np.flatnonzero(np.isfinite(curves).any(axis=1))
 
+        pairs = [pair for pair in combinations(present, 2) if frame is None or 2 in pair]
+        sides = [_side(curves[i], curves[j]) for i, j in pairs]
+
         def gaps(x: np.ndarray) -> np.ndarray:
             curves, _ = self.curves(Split(x), len(x), frame)
-            rows = [
-                curves[i] - curves[j]
-                for i, j in combinations(present, 2)
-                if frame is None or 2 in (i, j)
-            ]
+            rows = [_gap(curves[i], curves[j], side) for (i, j), side in zip(pairs, sides)]
             if frame is None:
                 rows += [curves[i] * 0 for i in present if i > 2]
                 rows += [t for zeros in self._inner for t in zeros.turns({name: Split(x)}, len(x))]
@@ -158,10 +157,22 @@ class Region:
         return found.tolist()
 
     def _has_all_curves(self, corners: np.ndarray, present: np.ndarray) -> bool:
-        middles = (corners[1:] + corners[:-1]) / 2
+        middles = np.append((corners[1:] + corners[:-1]) / 2, corners[0])
         curves, _ = self.curves(Split(middles), len(middles), None)
         seen = np.isfinite(curves).any(axis=1)
         return seen[present].sum() == seen.sum() or set(corners.tolist()) <= set(self._cuts)
+
+
+def _side(first: np.ndarray, second: np.ndarray) -> float:
+    """1 if the first curve is never seen above the second, -1 if never below, and else 0."""
+    return next((side for side in (1.0, -1.0) if not (_gap(first, second, side) > 0).any()), 0.0)
+
+
+def _gap(first: np.ndarray, second: np.ndarray, side: float) -> np.ndarray:
+    """Changes sign where curves cross. Those that keep to a side may touch, or be one curve."""
+    if not side:
+        return first - second
+    return side * (first - second) - _SAME * (abs(first) + abs(second))
 
 
 def _all_zeros(

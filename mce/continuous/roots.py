@@ -112,7 +112,9 @@ def crossings(function: Lines, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray
         )
         if (np.nextafter(lo, hi) == hi).all():
             break
-    return lines, np.where(takes_hi, hi, lo) if len(lines) else lo
+    if not len(lines):
+        return lines, lo
+    return lines, np.where((lo <= 0) & (hi >= 0), 0.0, np.where(takes_hi, hi, lo))
 
 
 def _state(values: np.ndarray) -> np.ndarray:

@@ -9,10 +9,11 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from mce.continuous import poles, refutation
+from mce.continuous.algebra import ONE
 from mce.continuous.escape import Widenings, relaxed
-from mce.continuous.fitting import Fit, fit
+from mce.continuous.fitting import Fit, fit, walk
 from mce.continuous.framing import FIRST_REACH, reframed
-from mce.continuous.integration import MOST_CELLS, Tally
+from mce.continuous.integration import HUNTING_ROUNDS, MOST_CELLS, Tally
 from mce.continuous.mesh import FULL_REACH, Mesh, Nodes
 from mce.continuous.region import Frame, Region
 from mce.continuous.rules import gauss
@@ -21,6 +22,8 @@ from mce.continuous.verification import Check, check, rounding_noise
 from mce.errors import SolverError
 
 _ROUNDS = 160
+# In nodes per Newton solve: some seconds.
+_MOST_WORK = 12_000_000
 # The tolerance for a mesh that is only a stepping stone, and for the final one by dimension.
 _ROUGH = 1e-5
 _FINE = {1: 1e-13, 2: 1e-12}
@@ -85,7 +88,9 @@ class Search:
         self.tilt = Tilt(-np.inf, np.zeros(count), system.targets)
         self.mesh = self.first_mesh = Mesh.over(system.region, system.frame, FIRST_REACH)
         self.forcing, self.redundant = np.zeros(count, bool), list[int]()
-        self.widenings, self.failures, self.easiest = Widenings(), 0, 0.0
+        self.widenings, self.failures, self.concession = Widenings(), 0, 0.0
+        self.idle = self.work = 0
+        self.met = False  # whether the last mesh met the targets
         self.tolerance = _FINE[self.mesh.dimension]
         self._simplify(validate)
         if start is not None:
@@ -104,8 +109,7 @@ class Search:
 
     def _simplify(self, validate: Callable[[Nodes], None] | None = None) -> None:
         """Settle what needs no solving: plain contradictions, holes, repeats and idle bounds."""
-        self.nodes = Nodes.of(self.mesh, gauss())
-        self.table = self.system.table(self.nodes, self.system.targets)
+        self._tabulate()
         doubtful = len(self.table.index) < self.nodes.log_weight.size
         if validate and (doubtful or any(c is not None for c in self.system.conditions)):
             validate(self.nodes)
@@ -122,6 +126,32 @@ class Search:
         self.system = relaxed(system, self.mesh)
         if (self.system.bounded != self.stated.bounded).any():
             self.table = self.system.table(self.nodes, self.system.targets)
+        self._bracket()
+
+    def _bracket(self) -> None:
+        """Go deeper or further out until each feature is seen on both sides of its target."""
+        for _ in range(20):
+            system, features = self.system, self.table.features
+            low = (features.min(axis=1) >= system.upper - system.targets) & system.bounded
+            high = (features.max(axis=1) <= system.lower - system.targets) & system.bounded
+            extremes = np.append(features[low].argmin(axis=1), features[high].argmax(axis=1))
+            if not len(extremes):
+                return
+            mesh, cells = self.mesh, self.table.index[extremes] // self.nodes.log_weight[0].size
+            singular = np.array([[arm.singular for arm in patch] for patch in mesh.patches])
+            deeper = (mesh.lo == -np.inf) & mesh.splittable & singular[mesh.patch]
+            deeper &= np.isin(np.arange(len(mesh)), cells)[:, None]
+            if deeper.any():
+                self.mesh = mesh.refined(deeper)
+            elif mesh.open[cells].any() and mesh.reach < mesh.limit:
+                self._widen()
+            else:
+                return
+            self._tabulate()
+
+    def _tabulate(self) -> None:
+        self.nodes = Nodes.of(self.mesh, gauss())
+        self.table = self.system.table(self.nodes, self.system.targets)
 
     def _refute(self, candidates: Iterable[np.ndarray]) -> bool:
         """Act on the first proof that holds: give up, or start again without some patches."""
@@ -155,6 +185,13 @@ class Search:
         self._give_up()
 
     def run(self) -> Found:
+        system = self.system
+        if (
+            system.prior is not ONE
+            and system.proper_prior is None
+            and not self.stated.bounded.any()
+        ):
+            raise Unbounded
         for _ in range(_ROUNDS):
             result = self._fit()
             if result.concession:
@@ -164,7 +201,7 @@ class Search:
         self._give_up()
 
     def _give_up(self) -> NoReturn:
-        if self.widenings.unbounded(last=True):
+        if self.system.proper_prior is None and self.widenings.unbounded(last=True):
             raise Unbounded
         raise SolverError(
             "The quadrature did not settle on a density that meets the statements to 1e-10. The "
@@ -173,13 +210,17 @@ class Search:
         )
 
     def _fit(self) -> Fit:
-        if len(self.mesh) > MOST_CELLS[self.mesh.dimension] // 2:
+        if len(self.mesh) > MOST_CELLS[self.mesh.dimension] or self.work > _MOST_WORK:
             self._give_up()
         if self.nodes.mesh is not self.mesh or self.tilt.origin is not self.system.targets:
-            self.nodes = Nodes.of(self.mesh, gauss())
-            self.table = self.system.table(self.nodes, self.system.targets)
-        result = fit(self.system, self.table, self.tilt, self.easiest)
-        self.easiest = result.concession / 15
+            self._tabulate()
+        result = fit(self.system, self.table, self.tilt, self.concession)
+        self.work += len(self.table.index) * (1 if result.settled and not result.concession else 8)
+        if result.concession == 1 or (result.concession and self.met):
+            self.work += 60 * (len(self.table.index) + 30_000)
+            other = walk(self.system, self.table)
+            result = result if other.concession else other
+        self.concession, self.met = result.concession, not result.concession
         if self.system.reverse and not result.concession:
             steepest = (self.table.log_prior - result.log_mass).min()
             if steepest < np.log(poles.STEEP) or not result.settled:
@@ -203,6 +244,11 @@ class Search:
             self.mesh, gauss(), self._spread(result.log_mass, -np.inf), [1.0, *features]
         )
 
+    def _flags(self, tally: Tally, tolerance: float) -> np.ndarray:
+        """Cells to halve. A hunt for hidden peaks that has long found nothing is called off."""
+        self.idle = 0 if tally.shares.max() > _ROUGH else self.idle + 1
+        return tally.flags(tolerance, hunt=self.idle <= HUNTING_ROUNDS[self.mesh.dimension] // 2)
+
     def _move(self, result: Fit) -> bool:
         moved = reframed(self.nodes, self._spread(np.exp(result.log_mass), 0.0))
         self.mesh = moved or self.mesh
@@ -211,16 +257,18 @@ class Search:
     def _widen(self, reach: float = 0.0) -> None:
         if self.mesh.reach >= self.mesh.limit:
             self._give_up()
-        self.mesh = self.mesh.joined(self.mesh.shell(self.mesh.levels_to(reach)))
+        self.mesh, self.idle = self.mesh.joined(self.mesh.shell(self.mesh.levels_to(reach))), 0
 
     def _diverging(self, result: Fit) -> bool:
         """Whether the multipliers have grown into a proof."""
         theta, features = result.tilt.theta, self.table.features
         weight = abs(theta) * (abs(features) @ np.exp(result.log_mass))
         slack = 1e-13 * abs(theta) @ abs(self.system.targets)
-        return (theta @ features).max() <= slack and self._refute(
-            np.where(weight >= share * weight.max(), theta, 0.0) for share in (1e-3, 0.0)
-        )
+        if not theta.any() or (theta @ features).max() > slack + 1e-4 * weight.sum():
+            return False
+        main = np.where(weight >= 1e-3 * weight.max(), theta, 0.0)
+        # On a boundary the proof is a limit, which is often in round numbers.
+        return self._refute([main, theta, np.round(main / abs(main).max(), 3)])
 
     def _disproved(self, result: Fit) -> bool:
         if self._diverging(result):
@@ -235,7 +283,7 @@ class Search:
         if self._disproved(result) or self._move(result):
             return
         tally = self._tally(result)
-        flags = tally.flags(_ROUGH)
+        flags = self._flags(tally, _ROUGH)
         if tally.rim[0] > 1e-3 and (result.concession > 0.1 or not flags.any()):
             self._widen()
         elif flags.any():
@@ -251,10 +299,10 @@ class Search:
         tally = self._tally(result)
         tolerance = max(self.tolerance, rounding_noise(system, self.nodes, self.table, result))
         short = tally.beyond > tolerance
-        flags = tally.flags(_ROUGH if short else tolerance)
+        flags = self._flags(tally, _ROUGH if short else tolerance)
         if short:
             flags &= ~mesh.open.any(axis=1, keepdims=True) | (tally.shares > 1e-2) & ~mesh.open
-        elif system.reverse and (mass := poles.atom(self.table, result)):
+        elif system.reverse and (mass := poles.atom(self.nodes, self.table, result)):
             top = self.table.index[(result.log_mass - self.table.log_prior).argmax()]
             raise Atom(mass, self.nodes.coordinates()[:, top])
         if flags.any():
@@ -268,7 +316,8 @@ class Search:
 
     def _has_holes(self, result: Fit) -> bool:
         """Look for patches that the statements empty, if the multipliers are running away."""
-        if abs(result.tilt.theta) @ abs(self.system.targets) > 1e13 and self._diverging(result):
+        huge = abs(result.tilt.theta) @ abs(self.system.targets) > 1e13
+        if (huge or not result.settled) and self._diverging(result):
             return True
         return not result.settled and self._refute(
             refutation.by_linear_program(self.system, self.mesh, self.table)
@@ -280,10 +329,12 @@ class Search:
         shares = np.zeros(len(self.forcing))
         shares[self.system.bounded] = (outermost @ tally.sizes / tally.size)[1:]
         value = float(mass @ (self.table.log_prior - result.log_mass))
+        slack = np.ptp(self.table.features, axis=1) * (result.tilt.theta == 0)
+        slack *= self.system.lower != self.system.upper
         self.widenings.note(
-            mesh.reach, value, outermost @ tally.sizes[:, 0] / tally.size[0], shares
+            mesh.reach, value, outermost @ tally.sizes[:, 0] / tally.size[0], shares, slack
         )
-        if not self.system.reverse and self.widenings.unbounded(last=False):
+        if self.system.proper_prior is None and self.widenings.unbounded(last=False):
             raise Unbounded
         if len(rows := self.widenings.escaping()):
             raise Escapes(rows)

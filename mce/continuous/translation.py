@@ -10,7 +10,7 @@ import numpy as np
 
 from mce.compiling.model import Model, Params
 from mce.compiling.pieces import Piece, bounds_of, number, pieces_of
-from mce.continuous.algebra import ONE, prepare
+from mce.continuous.algebra import ONE, bumps, prepare
 from mce.continuous.density import WORST_ERROR, Density
 from mce.continuous.framing import guess_frame, plain_frame
 from mce.continuous.inputs import as_density
@@ -88,6 +88,7 @@ def system_of(model: Model, params: Params, means: Sequence[float] | np.ndarray 
     frame = plain_frame(domain) if proper is None else proper.mesh.frame
     if not reverse:
         frame = guess_frame(domain, features, centres(lower, upper), frame)
+    domain = replace(domain, marks=domain.marks + bumps(features))
     region = Region(domain, [*features, prior])
     rows = features, lower, upper, sd, np.array(positions, dtype=int), conditions
     return System(region, frame, *rows, prior, proper, reverse)
