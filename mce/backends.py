@@ -10,5 +10,7 @@ from mce.compiling.model import Model
 
 
 def backend_for(model: Model) -> Any:
-    # The quadrature is loaded on first use, which keeps start-up short for finite problems.
+    # Dask and the quadrature are loaded on first use, which keeps start-up short.
+    if model.space.is_partitioned:
+        return import_module("mce.cluster")
     return import_module("mce.continuous") if model.space.is_continuous else finite

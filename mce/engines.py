@@ -11,20 +11,22 @@ from mce.errors import InputError, SolverError, suggestion
 from mce.program import Program
 from mce.program.arrays import LAST_BITS, Array
 from mce.program.convex import ConvexSet
-from mce.program.directions import FORWARD, REVERSE
-from mce.program.outcomes import Block, Outcomes, keep
+from mce.program.directions import FORWARD
+from mce.program.outcomes import Block, Outcomes
 from mce.proof.audit import CONIC_TOLERANCE, Audit, audit
 from mce.proof.faces import without_forced_zeros
 from mce.proof.hull import Hull, Proof
 from mce.solvers import newton
 from mce.solvers.newton.redundancy import NONE
 from mce.solvers.newton.refinement import refine
+from mce.solvers.newton.ties import Tie
 
 METHODS = ("auto", "both", "newton", "conic")
 AUTO_OUTCOMES = 20_000
 AUTO_COEFFICIENTS = 500_000
 # Past this many rows, exploring the hull costs more than refining without exact zeros.
 MAX_HULL_ROWS = 1_500
+_STALE_ROUNDS = 5
 
 
 class NoSolution(Exception):
@@ -123,6 +125,7 @@ def _solve_carefully(whole: Program, start: Array | None) -> Answer:
     program, forcing = reduced(whole)
     best: Answer | None = None
     for begin in [None] if start is None else [start, None]:
+        stale = 0
         for state in refine(program, begin):
             refined = replace(program, outcomes=state.outcomes)
             answer = Answer(
@@ -134,9 +137,10 @@ def _solve_carefully(whole: Program, start: Array | None) -> Answer:
                 forcing,
             )
             done = state.settled and answer.audit.passed[0]
+            stale = 0 if best is None or answer.audit.error < 0.9 * best.audit.error else stale + 1
             if done or best is None or answer.audit.error <= max(best.audit.error, 1e-13):
                 best = answer
-            if done:
+            if done or stale > _STALE_ROUNDS:
                 break
         if best is not None and best.audit.passed[0]:
             return _split_evenly(best) if program.direction.name == "reverse" else best
@@ -149,60 +153,20 @@ def _shortfall(report: Audit) -> str:
 
 
 def _split_evenly(answer: Answer) -> Answer:
-    """Share out the mass on outcomes of negligible prior, where the divergence cannot tell how.
-
-    The split is by those outcomes' own prior, and of greatest entropy where that is 0.
-    """
-    program = answer.program
-    caps = program.direction.caps
-    tight = program.outcomes.transform(_tight, answer.theta)
-    if tight.size < 2 or (caps is not None and caps[1] < np.inf):
+    """Share out the mass on outcomes of negligible prior, where the divergence cannot tell how."""
+    tie = Tie.find(answer.program, answer.theta, answer.audit.attained)
+    if tie is None:
         return answer
-    block = tight.merged()
-    assert block.p is not None
-    mass, columns = float(block.p.sum()), block.features.columns(slice(None))
-    pressed = (answer.theta[:, 0] != 0) | (program.lower == program.upper)[:, 0]
-    size = np.abs(columns).max(axis=1, keepdims=True) + 1e-300
-    if mass < 1e-13 or np.linalg.matrix_rank((columns / size)[pressed], 1e-10) == block.size:
-        return answer
-    own, attained = (columns @ block.p)[:, 0] / mass, answer.audit.attained[:, 0]
-    room = [
-        np.minimum(program.lower[:, 0] - attained, 0),
-        np.maximum(program.upper[:, 0] - attained, 0),
-    ]
-    lower, upper = (own + np.where(pressed, 0, side / mass) + program.centre[:, 0] for side in room)
-    unweighted = block.log_prior.max() == -np.inf
-    part = Program.from_arrays(
-        (columns + program.centre)[1:],
-        None if unweighted else block.log_prior[:, 0],
-        lower[1:],
-        upper[1:],
-        FORWARD if unweighted else REVERSE,
-    )
     try:
-        shares = solve_newton(part)
+        shares = solve_newton(tie.program)
     except NoSolution:
         raise SolverError("The mass outside the prior's support could not be shared out.") from None
-    masses = mass * shares.program.outcomes.masses(block.size)
-    program = replace(program, outcomes=program.outcomes.transform(_with, block.positions, masses))
+    program = tie.settled(answer.program, shares.program.outcomes)
     report = audit(program, answer.theta)
     if not report.passed[0]:
         raise SolverError(f"Sharing out the mass outside the prior failed: {_shortfall(report)}.")
-    return replace(answer, program=program, audit=report, split=bool(unweighted or shares.split))
-
-
-def _tight(block: Block, theta: Array) -> Block | None:
-    """The outcomes whose denominator is 0 to within the solve's accuracy."""
-    assert block.offset is not None
-    return keep(block, block.offset[:, 0] > -1e-11 * (1 + abs(theta[0, 0])))
-
-
-def _with(block: Block, positions: Array, masses: Array) -> Block:
-    assert block.p is not None
-    _, here, there = np.intersect1d(block.positions, positions, return_indices=True)
-    p = block.p.copy()
-    p[here] = masses[there]
-    return replace(block, p=p)
+    split = tie.program.direction is FORWARD or shares.split
+    return replace(answer, program=program, audit=report, split=split)
 
 
 def solve_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -> Answer:
@@ -227,7 +191,7 @@ def _best_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -
             report = audit(found.program, found.theta, CONIC_TOLERANCE)
             if best is None or report.error < best.audit.error:
                 best = Answer(found.program, found.theta, report, "conic", found.dependent)
-        if best is not None and best.audit.error <= 1e-7:
+        if best is not None and best.audit.error <= (1e-10 if program.size < 2000 else 1e-7):
             break
     return best
 

@@ -23,6 +23,12 @@ MAX_PROBLEM_FILE_DEPTH = 32
 MAX_COMMAND_SWEEP = 1_000_000
 # Statement components that one Newton step solves for; its Hessian is their square.
 MAX_NEWTON_ROWS = 12_000
+# Statement components on Dask partitions, each of which returns their square in every pass.
+MAX_CLUSTER_ROWS = 3_000
+# Distinct labels, or levels of a table, in one column of a Dask data frame.
+MAX_CLUSTER_LEVELS = 100_000
+# Feature values that Dask workers send back as a sample of their rows.
+MAX_GATHERED_ENTRIES = 2**25
 # Coefficients handed to CVXPY.
 MAX_CONIC_ENTRIES = 50_000_000
 # Feature values that compiling may compute and store.

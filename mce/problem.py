@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from mce import claims, engines, finite, sweeps
+from mce import claims, engines, sweeps
 from mce.backends import backend_for
 from mce.compiling.model import Model, direction_named, params_text, read_params
 from mce.compiling.naming import titled
@@ -112,6 +112,7 @@ class Problem(Displayed):
         adds the conic engine on all members, on this many evenly spaced ones, or on those listed.
         An `executor`, such as a process pool or a Dask client, solves the blocks.
         """
+        self.space.require_in_memory("A sweep", "Call solve for each value in turn.")
         model = self._model if prior is None else replace(self._model, prior=prior)
         return sweeps.sweep(model, self._values(params, True), on_failure, cross_check, executor)
 
@@ -122,6 +123,7 @@ class Problem(Displayed):
 
         With arrays in `params`, the claim is checked at each value.
         """
+        self.space.require_in_memory("Checking a claim")
         claim = self.claim if claim is None else claim
         if claim is None:
             raise InputError("There is no claim to check. Pass one, such as check('exp(-x)').")
@@ -134,11 +136,13 @@ class Problem(Displayed):
                 "Bounds are for finite spaces: on a continuous one, they are approached by point "
                 "masses that have no density. Use a Discrete variable on a fine grid."
             )
-        return finite.bounds(self._model, self._values(params), statistic)
+        return backend_for(self._model).bounds(self._model, self._values(params), statistic)
 
     def under_prior(self, statistic: Any, params: Values = None) -> Any:
         """The value of a statistic under the normalised prior."""
         model, values = self._model, self._values(params)
+        if model.space.is_partitioned:
+            return backend_for(model).prior_measure(model, values).value(statistic)
         if not model.space.is_continuous:
             ground = Ground(model.space, values)
             return ground.measure(ground.masses_of(model.prior), model.total).value(statistic)
@@ -149,6 +153,7 @@ class Problem(Displayed):
 
     def to_cvxpy(self, params: Values = None) -> Textbook:
         """The textbook program in the user's units: `.problem`, `.p`, `.points` and `.weights`."""
+        self.space.require_in_memory("CVXPY")
         return backend_for(self._model).to_cvxpy(self._model, self._values(params))
 
     def page(self) -> Page:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from mce.language.expressions import Expression
 from mce.language.linear import Caps, Custom, Row, Statement, VarianceFloor
 from mce.language.slips import brief
 from mce.program import Program
+from mce.program.arrays import Array
 from mce.program.convex import ConvexSet
 from mce.program.directions import FORWARD, Capped, Direction, Forward, Reverse
 from mce.program.features import Codes, Features
@@ -24,6 +25,8 @@ from mce.spaces.priors import log_weights
 
 # Margins of a sample with this many cells are raked, which needs all rows in one block.
 _RAKED_CELLS = 600
+
+Compiler = Callable[[Model, Params], "Compiled"]
 
 
 @dataclass
@@ -38,6 +41,11 @@ class Compiled:
     conditioned: list[list[Statement]] = field(default_factory=list)
     caps: dict[int, tuple[float, float]] = field(default_factory=dict)  # by position
     sets: list[tuple[int, ConvexSet]] = field(default_factory=list)
+
+    @property
+    def compiler(self) -> Compiler:
+        """What compiles another model on the same space."""
+        return compile_finite
 
     @property
     def has_q(self) -> bool:
@@ -70,12 +78,12 @@ def compile_finite(model: Model, params: Params, batch: int = 1) -> Compiled:
 
 
 def compile_measuring(
-    model: Model, params: Params, features: Sequence[Expression], source: Any
+    compiler: Compiler, model: Model, params: Params, features: Sequence[Expression], source: Any
 ) -> Compiled:
     """The model with rows for some features of `source`. They bound nothing, and come last."""
     owner = Statement(len(model.statements), source, ())
     statements = [*model.statements, *(measured(feature, owner) for feature in features)]
-    return compile_finite(replace(model, statements=statements), params)
+    return compiler(replace(model, statements=statements), params)
 
 
 def caps_of(model: Model, params: Params) -> dict[int, tuple[float, float]]:
@@ -131,26 +139,38 @@ def measured(feature: Expression, statement: Statement) -> Statement:
     return Statement(statement.position, statement.constraint, (Row(feature, -np.inf, np.inf),))
 
 
-def _conditions(
-    pieces: Sequence[Piece], ground: Ground, batch: int
-) -> tuple[list[list[Statement]], Features | None]:
-    """The distinct `given=` events as an operator, with the statements of each row."""
+def conditions_of(pieces: Sequence[Piece]) -> tuple[list[Piece], list[list[Statement]]]:
+    """The indicator of each distinct `given=` event, and the statements that use each."""
     users: dict[object, tuple[Statement, list[Statement]]] = {}
     for piece in pieces:
         if type(piece.part) is Row and (event := piece.part.condition) is not None:
             entry = users.setdefault(event.key, (measured(event, piece.statement), []))
             entry[1].append(piece.statement)
     if not users:
+        return [], []
+    indicators, statements = zip(*users.values())
+    return pieces_of(indicators), list(statements)
+
+
+def _conditions(
+    pieces: Sequence[Piece], ground: Ground, batch: int
+) -> tuple[list[list[Statement]], Features | None]:
+    """The distinct `given=` events as an operator, with the statements of each row."""
+    indicators, users = conditions_of(pieces)
+    if not users:
         return [], None
-    indicators = pieces_of([indicator for indicator, _ in users.values()])
     conditions = ground.operator(indicators, batch)
-    met = conditions.moments(np.ones((ground.size, 1))).max(axis=1)
-    ordered = sorted(zip(indicators, users.values()), key=lambda pair: pair[0].start)
-    for (indicator, _), count in zip(ordered, met):
-        if not count:
+    refuse_unmet(indicators, conditions.moments(np.ones((ground.size, 1))).max(axis=1))
+    ordered = sorted(zip(indicators, users), key=lambda pair: pair[0].start)
+    return [statements for _, statements in ordered], conditions
+
+
+def refuse_unmet(indicators: Sequence[Piece], counts: Array) -> None:
+    """Name a `given=` event that no outcome meets, from the count on each row."""
+    for indicator in indicators:
+        if not counts[indicator.start - 1]:
             assert isinstance(indicator.part, Row)
             raise InputError(
                 f"In {brief(indicator.statement.constraint)!r}: no outcome meets the condition "
                 f"{brief(indicator.part.feature)}."
             )
-    return [statements for _, (_, statements) in ordered], conditions

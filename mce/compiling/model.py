@@ -40,6 +40,8 @@ class Model:
             constraints = [constraints]
         names = space.names if len(space.names) < 30 else dict.fromkeys(space.names)
         parsed = [as_constraint(constraint, names) for constraint in constraints]
+        if isinstance(space, Sample):
+            space.expect_tables(parsed)
         statements = lower(parsed, None if space.is_continuous else lambda n: _levels(space, n))
         return cls(space, parsed, statements, prior, direction_named(direction), title)
 

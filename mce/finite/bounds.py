@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mce.compiling.finite import compile_measuring
+from mce.compiling.finite import Compiler, compile_finite, compile_measuring
 from mce.compiling.model import Model, Params
 from mce.errors import InputError
 from mce.finite.diagnosis import Diagnosis
@@ -18,7 +18,9 @@ from mce.proof.extremes import reach
 from mce.proof.hull import Hull
 
 
-def bounds(model: Model, params: Params, statistic: Any) -> tuple[Any, Any]:
+def bounds(
+    model: Model, params: Params, statistic: Any, compiler: Compiler = compile_finite
+) -> tuple[Any, Any]:
     """Soft statements bound nothing, and the prior matters only to a Ratio."""
     statistic = as_statistic(statistic, model.space.names)
     for statement in model.statements:
@@ -30,7 +32,7 @@ def bounds(model: Model, params: Params, statistic: Any) -> tuple[Any, Any]:
         model = replace(model, prior=None)
     feature, condition = as_fraction(statistic)
     features = [feature] if condition is None else [feature, condition]
-    compiled = compile_measuring(model, params, features, statistic)
+    compiled = compile_measuring(compiler, model, params, features, statistic)
     compiled.ground.refuse_undefined(compiled.pieces)
     own = compiled.pieces[-len(features) :]
     hull = Hull(compiled.program.on_support())

@@ -98,10 +98,13 @@ class Distribution:
 
         For a data frame they come as a column of its kind, aligned with its rows.
         """
+        weights = self.p * self._total_of_weights(total)
+        return self.space.align(weights, "weight") if isinstance(self.space, Sample) else weights
+
+    def _total_of_weights(self, total: float | None) -> float:
         if total is not None and not 0 < total < np.inf:
             raise InputError(f"The total of the weights must be a positive number, not {total}.")
-        weights = self.p * (total or self._total or 1.0)
-        return self.space.align(weights, "weight") if isinstance(self.space, Sample) else weights
+        return total or self._total or 1.0
 
     @property
     def effective_size(self) -> float:

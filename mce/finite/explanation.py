@@ -133,7 +133,8 @@ def _conditional_range(
     compiled: Compiled, hull: Hull, rows: np.ndarray, feature: Expression, condition: Event
 ) -> tuple[float, float] | None:
     """The range of E(feature)/P(condition), for which the program needs two more rows."""
-    wider = compile_measuring(compiled.model, compiled.ground.params, [feature, condition], feature)
+    model, params = compiled.model, compiled.ground.params
+    wider = compile_measuring(compiled.compiler, model, params, [feature, condition], feature)
     kept = np.zeros(wider.program.rows, bool)
     for old, new in zip(compiled.pieces, wider.pieces):
         kept[new.rows] = rows[old.rows]

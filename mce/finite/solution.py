@@ -74,9 +74,15 @@ class FiniteSolution(Distribution, Solution):
         if not isinstance(statement.parts[0], Caps):
             return super()._nonlinear_status(statement, line)
         caps = caps_of(self._model, self.params)[statement.position]
-        ratios = self.p[self.prior > 0] / self.prior[self.prior > 0]
-        at_cap = np.isclose([ratios.min(), ratios.max()], caps, rtol=1e-6, atol=0)
+        at_cap = np.isclose(self._ratio_range(), caps, rtol=1e-6, atol=0)
         return "binds" if at_cap.any() else "slack"
+
+    def _ratio_range(self) -> tuple[float, float]:
+        ratios = self.p[self.prior > 0] / self.prior[self.prior > 0]
+        return ratios.min(), ratios.max()
+
+    def _largest_mass(self) -> float:
+        return self.p.max()
 
     def _ground_text(self) -> str:
         kind = "rows" if isinstance(self.space, Sample) else "outcomes"
@@ -85,7 +91,7 @@ class FiniteSolution(Distribution, Solution):
     def _summary_text(self) -> str:
         text = super()._summary_text()
         if isinstance(self.space, Sample):
-            largest = self.p.max() * self._ground.size
+            largest = self._largest_mass() * self._ground.size
             text += f"   effective size {number(self.effective_size, 5)}"
             text += f"   largest weight {number(largest, 3)} times the mean"
         return text

@@ -118,6 +118,10 @@ class Outcomes:
             pending = pool.map(run, others)
             return run(first) + [result for share in pending for result in share]
 
+    def summed(self, function: Callable[..., list[Array]], *arguments: Any) -> list[Array]:
+        """The sums over all blocks of the new arrays that `function` returns."""
+        return added(self.map(function, *arguments))
+
     def transform(self, function: Callable[..., Block | None], *arguments: Any) -> Outcomes:
         """New outcomes from `function(block, *arguments)`; None drops a block."""
         return Outcomes([block for block in self.map(function, *arguments) if block is not None])
@@ -139,6 +143,10 @@ class Outcomes:
             p=None if masses[0] is None else np.concatenate(masses),
         )
 
+    def with_masses(self, some: Block, masses: Array) -> Outcomes:
+        """The outcomes with other masses on some of them, which `merged` gave."""
+        return self.transform(_with_masses, some.positions, masses)
+
     def masses(self, size: int) -> Array:
         """The blocks' p over all `size` outcomes first compiled, with 0 on those since dropped."""
         first = self.blocks[0].p
@@ -149,6 +157,23 @@ class Outcomes:
         for block in self.blocks:
             p[block.index] = block.p
         return p
+
+
+def added(terms: Sequence[list[Array]]) -> list[Array]:
+    """Lists of arrays, added entry by entry into the first."""
+    sums, *others = terms
+    for other in others:
+        for total, term in zip(sums, other):
+            total += term
+    return sums
+
+
+def _with_masses(block: Block, positions: Array, masses: Array) -> Block:
+    assert block.p is not None
+    _, here, there = np.intersect1d(block.positions, positions, return_indices=True)
+    p = block.p.copy()
+    p[here] = masses[there]
+    return replace(block, p=p)
 
 
 def _thin(block: Block, stride: int) -> tuple[Array, Array, Array, Array | None]:

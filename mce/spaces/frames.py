@@ -20,6 +20,11 @@ def is_from_frame_library(obj: object) -> bool:
     return any(cls.__module__.partition(".")[0] in _FRAME_LIBRARIES for cls in type(obj).__mro__)
 
 
+def is_from_dask(obj: object) -> bool:
+    """Whether an object is a Dask collection, judged without importing Dask."""
+    return hasattr(type(obj), "__dask_graph__")
+
+
 def is_pandas(obj: object, kind: str) -> bool:
     """Whether an object is a pandas "Series" or "DataFrame"."""
     return isinstance(obj, getattr(sys.modules.get("pandas"), kind, ()))

@@ -21,6 +21,7 @@ class Outcomes(ABC):
 
     where: Event | None = None
     is_continuous = False
+    is_partitioned = False  # whether the outcomes are rows that stay on Dask workers
     size: int
     shape: tuple[int, ...]
 
@@ -57,6 +58,14 @@ class Outcomes(ABC):
     def describe(self, flat_index: int) -> str:
         """One outcome in words."""
 
+    def require_in_memory(self, what: str, remedy: str = "") -> None:
+        """Refuse something that cannot be done one partition at a time."""
+        if self.is_partitioned:
+            raise InputError(
+                f"{what} needs all rows in one process, and these stay in their Dask partitions. "
+                + (remedy or "Load the data, or a part of it, with .compute().")
+            )
+
     def mask(self, params: Params = None) -> np.ndarray | None:
         """Which outcomes `where` keeps, flat in C order; None if there is no `where`."""
         if self.where is None:
@@ -70,5 +79,8 @@ class Outcomes(ABC):
         kept = evaluate(self.where, self, params)
         mask = np.broadcast_to(kept, self.shape).ravel()
         if not mask.any():
-            raise InputError(f"No outcome meets where={str(self.where)!r}. Loosen the condition.")
+            raise self.none_kept()
         return mask
+
+    def none_kept(self) -> InputError:
+        return InputError(f"No outcome meets where={str(self.where)!r}. Loosen the condition.")

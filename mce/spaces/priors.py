@@ -42,9 +42,17 @@ def values_on(
 
 
 def log_weights(
-    space: Space | Sample, prior: Any, params: Params = None, *, batch: bool = False
+    space: Space | Sample,
+    prior: Any,
+    params: Params = None,
+    *,
+    batch: bool = False,
+    may_vanish: bool = False,
 ) -> np.ndarray | None:
-    """The unnormalised log prior, -inf at its zeros; None if there is no prior."""
+    """The unnormalised log prior, -inf at its zeros; None if there is no prior.
+
+    It `may_vanish` on every outcome if these are only a part of the whole.
+    """
     if prior is None:
         return None
     support = _Support(space, params, "prior", batch)
@@ -65,9 +73,14 @@ def log_weights(
         support.refuse(np.isnan(logs), "is missing or undefined")
         support.refuse(logs == np.inf, "is infinite")
         member = f" in member {largest.argmin()}" if largest.size > 1 else ""
-        kept = "" if space.where is None else " that where= keeps"
-        raise InputError(f"The prior is zero on every outcome{kept}{member}. Give one some weight.")
+        if not may_vanish:
+            raise zero_prior(space, member)
     return logs
+
+
+def zero_prior(space: Space | Sample, member: str = "") -> InputError:
+    kept = "" if space.where is None else " that where= keeps"
+    return InputError(f"The prior is zero on every outcome{kept}{member}. Give one some weight.")
 
 
 def is_distribution(obj: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from mce.errors import InputError, suggestion
 from mce.language.expressions import Columns, Event, Variable
 from mce.spaces.columns import Column
+from mce.spaces.frames import is_from_dask
 from mce.spaces.outcomes import Outcomes, Params
 from mce.spaces.tables import RowSubset, as_table
 
@@ -18,8 +20,14 @@ class Sample(Outcomes):
     """One outcome per row of a data frame, a dict of columns, a 2-D array or a sparse matrix.
 
     The columns of an array are named x0, x1, ... `where` keeps only the rows at which an event
-    holds. The data is not copied, so leave it unchanged while the sample is in use.
+    holds. The data is not copied, so leave it unchanged while the sample is in use. The rows
+    of a Dask data frame or array stay in their partitions.
     """
+
+    def __new__(cls, data: Any = None, where: Event | str | None = None) -> Sample:
+        if cls is Sample and is_from_dask(data):
+            cls = import_module("mce.cluster").PartitionedSample
+        return super().__new__(cls)
 
     def __init__(self, data: Any, where: Event | str | None = None) -> None:
         self.table = as_table(data)
@@ -127,6 +135,9 @@ class Sample(Outcomes):
         if name not in self._factorised:
             self._factorised[name] = self._checked(name).factorised()
         return self._factorised[name]
+
+    def expect_tables(self, constraints: Iterable[Any]) -> None:
+        """A notice of the statements to come, for a sample that finds all levels in one pass."""
 
     def levels(self, name: str) -> tuple[tuple[Any, ...], bool]:
         return self._factorise(name)[1], False

@@ -239,6 +239,11 @@ def _as_array(values: Any) -> np.ndarray:
 
 
 def _one_dimensional(name: str, values: Any) -> Any:
+    if frames.is_from_dask(values):
+        raise InputError(
+            f"Column {name!r} is a Dask collection. Put the columns in one Dask data frame, "
+            "or load them with .compute()."
+        )
     try:
         if not frames.is_from_frame_library(values):
             values = _as_array(values)

@@ -45,10 +45,7 @@ def _sums(block: Block, direction: Direction, theta: Array, curved: bool) -> lis
 
 def evaluate(program: Program, theta: Array, curved: bool) -> Point:
     """One pass over the outcomes, with the Hessian if `curved`. θ is taken over, not copied."""
-    sums, *others = program.outcomes.map(_sums, program.direction, theta, curved)
-    for other in others:
-        for total, term in zip(sums, other):
-            total += term
+    sums = program.outcomes.summed(_sums, program.direction, theta, curved)
     value, moments = sums[:2]
     hessian = sums[2] if curved else None
     if program.direction.rescales:

@@ -41,7 +41,9 @@ def begin(program: Program, start: Array | None, pilot: Pilot) -> tuple[Point, N
     if program.batch == 1 and program.size * program.rows > _CHEAP_PASS:
         gram_cost = _gram_cost(program)
         guess = pilot(_thinned(program)) if start is None and _can_thin(program) else None
-        if guess is not None:
+        if guess is not None and not program.outcomes.in_memory:
+            theta = guess[0]  # exact steps take the fewest passes
+        elif guess is not None:
             theta, hessian = guess
             dependent = dependent_rows(program, hessian)
             if not len(dependent) or truly_dependent(program, hessian, dependent):
@@ -71,7 +73,7 @@ def _can_thin(program: Program) -> bool:
     if _stride(program) < 5 or isinstance(program.direction, Capped):
         return False
     # A product space is in lattice order, where every k-th outcome is no fair sample.
-    return all(program.outcomes.map(_is_sample))
+    return not program.outcomes.in_memory or all(program.outcomes.map(_is_sample))
 
 
 def _is_sample(block: Block) -> bool:
