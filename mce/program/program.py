@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mce.program.arrays import Array, Index, dot, log_total, pick
+from mce.program.arrays import LAST_BITS, Array, Index, dot, log_total, pick
 from mce.program.directions import Direction
 from mce.program.features import Affine, Dense, Features, PerMember
 from mce.program.outcomes import Block, Outcomes, keep
@@ -150,6 +150,15 @@ class Program:
         value = dot(theta, self.binding_bound(theta))
         return value if self.variance is None else value - dot(theta, self.variance * theta) / 2
 
+    def loosened(self, give: Array) -> tuple[Array, Array]:
+        """The bounds, with each inequality's moved out by `give` and by its own rounding."""
+        moves = self.lower != self.upper
+        lower, upper = (
+            np.where(moves, bound + sign * (give + LAST_BITS / 2 * abs(self.centre + bound)), bound)
+            for sign, bound in ((-1, self.lower), (1, self.upper))
+        )
+        return lower, upper
+
     def members(self, members: Index) -> Program:
         """Some members of a batch."""
         lower = pick(self.lower, members)
@@ -170,7 +179,7 @@ class Program:
         """
         if self.direction.caps is not None or not outcomes.size:
             return replace(self, outcomes=outcomes)
-        parts = np.array(outcomes.map(_log_mass))
+        parts = np.array(outcomes.map(log_mass))
         total = np.logaddexp.reduce(parts, axis=0)
         if total[0] == -np.inf:
             return replace(self, outcomes=outcomes)
@@ -217,7 +226,8 @@ def _centred(raw: Features, centre: Array, batch: int) -> Features:
     return Affine(raw, centre)
 
 
-def _log_mass(block: Block) -> Array:
+def log_mass(block: Block) -> Array:
+    """The logarithm of the block's prior mass."""
     if block.log_prior.max() == -np.inf:
         return np.array([-np.inf])
     return log_total(block.log_prior) + math.log(block.size / len(block.log_prior))

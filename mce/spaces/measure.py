@@ -51,13 +51,7 @@ class FiniteMeasure:
         """A statistic or its text. A sample's table comes by label, as a dict."""
         statistic = as_statistic(statistic, self.scope.names)
         value = value_of(statistic, self, self.params)
-        if not isinstance(statistic, Margin):
-            return value
-        levels, ordered = zip(*map(self.scope.levels, statistic.names))
-        if all(ordered):
-            return value
-        cells = value.reshape(len(value), -1).T if self._batched else value.ravel().tolist()
-        return dict(zip(product(*levels) if len(levels) > 1 else levels[0], cells))
+        return labelled_value(statistic, value, self.scope, self._batched)
 
     def _values(self, expression: Expression, params: Mapping[str, Any]) -> tuple[Any, Any]:
         """The values as (members or 1, cells, components), and each member's mass by cell."""
@@ -116,6 +110,17 @@ class FiniteMeasure:
             rows = [np.bincount(cell, masses, math.prod(shape)) for masses in self._members]
             table = np.reshape(rows, (-1, *shape))
         return table if self._batched else table[0]
+
+
+def labelled_value(statistic: Any, value: Any, scope: Any, batched: bool = False) -> Any:
+    """A table of columns that declare no order as a dict by label, and any other value as it is."""
+    if not isinstance(statistic, Margin):
+        return value
+    levels, ordered = zip(*map(scope.levels, statistic.names))
+    if all(ordered):
+        return value
+    cells = value.reshape(len(value), -1).T if batched else value.ravel().tolist()
+    return dict(zip(product(*levels) if len(levels) > 1 else levels[0], cells))
 
 
 def joint_codes(sample: Any, names: tuple[str, ...]) -> tuple[np.ndarray, list[int]]:

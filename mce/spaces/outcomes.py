@@ -16,6 +16,13 @@ from mce.language.text import as_event
 Params = Mapping[str, Any] | None
 
 
+def not_in_memory(what: str, remedy: str = "") -> InputError:
+    return InputError(
+        f"{what} needs all rows in one process, and these stay in their Dask partitions. "
+        + (remedy or "Load the data, or a part of it, with .compute().")
+    )
+
+
 class Outcomes(ABC):
     """A set of outcomes with named columns, on which expressions are evaluated."""
 
@@ -61,10 +68,7 @@ class Outcomes(ABC):
     def require_in_memory(self, what: str, remedy: str = "") -> None:
         """Refuse something that cannot be done one partition at a time."""
         if self.is_partitioned:
-            raise InputError(
-                f"{what} needs all rows in one process, and these stay in their Dask partitions. "
-                + (remedy or "Load the data, or a part of it, with .compute().")
-            )
+            raise not_in_memory(what, remedy)
 
     def mask(self, params: Params = None) -> np.ndarray | None:
         """Which outcomes `where` keeps, flat in C order; None if there is no `where`."""
