@@ -201,7 +201,7 @@ class Proximal(Direction):
 
     def curvature(self, p: Array, block: Block) -> Array:
         q = block.prior
-        curvature = np.where(p > 0, 1 / (q / p / p + 1 / self.reach), 0)
+        curvature = np.where(p > 0, 1 / (q / p / p + 1 / self.reach), 1e-10)
         if self.caps:
             curvature *= np.where((p <= self.caps[0] * q) | (p >= self.caps[1] * q), 1e-9, 1)
         return curvature

@@ -15,6 +15,7 @@ NEWTON_TOLERANCE = 1e-10
 CONIC_TOLERANCE = 1e-6
 # A residual's divisor is first summed over this share of a large block. Smaller is stricter.
 _SHARE = 4
+_BLURRED = 1e-2
 
 
 @dataclass(slots=True)
@@ -72,6 +73,8 @@ def _audit(program: Program, theta: Array, tolerance: float, share: int) -> Audi
         net = (np.maximum(violation - rounding, 0) / (spread + 1e-320)).max(axis=0)
         residual = np.where(residual <= tolerance, residual, net)
         allowed = dot(np.abs(theta), rounding + LAST_BITS * spread) + LAST_BITS * np.abs(divergence)
+        # Multipliers so large that rounding blurs the scores prove nothing.
+        allowed *= LAST_BITS * dot(np.abs(theta), spread) <= _BLURRED
         gap = np.where(gap <= tolerance, gap, np.maximum(gap - allowed, 0))
         passed = np.maximum(residual, gap) <= tolerance
     return Audit(outcomes, attained, spread, violation, residual, gap, divergence, passed)

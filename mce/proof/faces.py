@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from mce.program import Program
-from mce.program.arrays import Array
+from mce.program.arrays import LAST_BITS, Array
 from mce.program.directions import DIRECTIONS
 from mce.program.outcomes import Block, keep
 from mce.proof.hull import MAX_ROUNDS, Hull, Lines, balanced, nearest_to_origin, normal_at
@@ -98,7 +98,9 @@ def _moved_inside(lines: Lines, pool: Array) -> Lines:
     if not 1e-15 < distance < 1e-9:
         return lines
     shift = columns @ weights / scale / (weights[: len(shrink)] @ shrink)
-    return replace(lines, bound=lines.bound + shift)
+    # The move is only as exact as the clash is large, so all lines count as that much noisier.
+    target = np.maximum(lines.target, 2 * distance / scale / LAST_BITS)
+    return replace(lines, bound=lines.bound + shift, target=target)
 
 
 def _grow_face(columns: Array, noise: Array) -> tuple[Array, Array, Array]:

@@ -61,7 +61,8 @@ def _attempt(
     stated: list[tuple[Array, cp.Constraint]] = []
     equal, dependent = _equalities(program, matrix, orthonormal)
     stated.append((equal, (equal.T @ matrix) @ u == unit * np.eye(equal.shape[1])[0] * equal[0, 0]))
-    for sign, bounds in (-1, program.lower[:, 0]), (1, program.upper[:, 0]):
+    lower, upper = program.loosened(np.zeros(1))
+    for sign, bounds in (-1, lower[:, 0]), (1, upper[:, 0]):
         rows = program.hard & ~program.equalities & np.isfinite(bounds)
         if rows.any():
             mix = sign * _scaled(_against(bounds, rows), matrix)

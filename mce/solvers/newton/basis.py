@@ -23,8 +23,12 @@ class Basis:
     def __init__(self, program: Program) -> None:
         self._centre = np.abs(program.centre[:, 0])
         sample = program.outcomes.merged(program.size // 500 | 1).features
-        typical = np.quantile(np.abs(sample.columns(slice(None))), 0.9, axis=1) + self._centre
-        self._typical = np.where(typical > 0, typical, np.inf)
+        sizes = np.abs(sample.columns(slice(None)))
+        telling = [np.unique(row[row > 2 * centre]) for row, centre in zip(sizes, self._centre)]
+        self._typical = np.array(
+            [30 * row[len(row) // 2] if len(row) else np.inf for row in telling]
+        )
+        self._typical[0] = 1
         factor = _triangle(program.outcomes.map(_even_factor, self._typical))
         self.even = factor / abs(factor[0, 0])  # under nearly equal weights that sum to 1
 
@@ -54,12 +58,17 @@ class Basis:
             return change
         change[0, fixed] = -bound[fixed]
         weighted = _triangle(program.outcomes.map(_curved_factor, link))
-        weighted = np.vstack([weighted / (abs(weighted[0, 0]) or 1), np.sqrt(_FLOOR) * self.even])
+        weighted /= abs(weighted[0, 0]) or 1
         # The rarest rows come first, so that nothing larger is mixed into them.
-        rarity = np.linalg.norm(weighted, axis=0) / np.linalg.norm(self.even, axis=0)
+        size, target = np.linalg.norm(self.even, axis=0), np.abs(program.centre[:, 0] + bound)
+        rarity = np.linalg.norm(weighted, axis=0) ** 2 / size**2
+        rarity = np.where(target > 0, np.minimum(rarity, target / size), rarity)
         fixed = fixed[np.argsort(rarity[fixed], kind="stable")]
+        weighted = np.vstack([weighted, np.sqrt(_FLOOR) * self.even])
         factor = _triangle([weighted @ change[:, np.r_[fixed, loose]]])
         count = len(fixed)
+        if not factor.diagonal()[:count].all():
+            return change
         change[:, fixed] = scipy.linalg.solve_triangular(
             factor[:count, :count], change[:, fixed].T, trans="T", check_finite=False
         ).T

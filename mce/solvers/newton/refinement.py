@@ -20,11 +20,13 @@ from mce.solvers.newton.basis import Basis, rebased
 from mce.solvers.newton.dual import evaluate
 from mce.solvers.newton.loop import Persistence, iterate
 from mce.solvers.newton.redundancy import dependent_rows
-from mce.solvers.newton.steps import Newton
+from mce.solvers.newton.steps import Newton, Stubborn
 
-_ROUNDS = 6
+_ROUNDS = 8
 _PROXIMAL_ROUNDS = 30
-_MAX_REACH = 1e6
+_MAX_REACH = 1e12
+# The share of its spread by which an inequality gives way, well inside the certificate's limit.
+_GIVE, _MOST_GIVE = 1e-13, 4e-11
 # Structured features of more entries than this are never made dense.
 _REBASED_ENTRIES = 1 << 23
 
@@ -68,7 +70,7 @@ def _proximal(rounds: _Rounds) -> Iterator[Refined]:
     reach, last_change = 10 / program.size, np.inf
     for count in range(_PROXIMAL_ROUNDS):
         link = Proximal(reach, program.direction.caps)
-        change = rounds.run(link, firm=reach == _MAX_REACH and count % 2 == 1)
+        change = rounds.run(link, firm=reach >= 1e5 and count % 2 == 1)
         if reach >= 1e3:
             rounds.state.settled &= change <= 1e-14 or last_change / 2 < change <= 1e-9
             yield rounds.state
@@ -78,6 +80,7 @@ def _proximal(rounds: _Rounds) -> Iterator[Refined]:
 class _Rounds:
     def __init__(self, program: Program, start: Array | None) -> None:
         self.program = program
+        self.give = _GIVE
         theta = np.zeros((program.rows, 1)) if start is None else start.copy()
         reverse = program.direction.name == "reverse"
         outcomes = program.outcomes.transform(_begun, theta, reverse, program.size)
@@ -92,6 +95,15 @@ class _Rounds:
         if self.basis is not None:
             return self.basis.dependent(np.flatnonzero(fixed)[1:])
         return dependent_rows(self.program.relaxed(self.program.equalities), self.even)
+
+    def _loosened_bounds(self) -> tuple[Array, Array]:
+        """Rounding can break an inequality that the others imply, and no multiplier mends that."""
+        program = self.program
+        if not program.has_inequalities:
+            return program.lower[:, 0], program.upper[:, 0]
+        spread = sum(self.state.outcomes.map(_spread, program.binding_bound(self.state.theta)))
+        lower, upper = program.loosened(self.give * spread)
+        return lower[:, 0], upper[:, 0]
 
     def run(self, link: Direction, firm: bool, power: float = 1.0) -> float:
         """One round, and the most that a mass moved. If `firm`, binding rows become equalities."""
@@ -112,25 +124,29 @@ class _Rounds:
             scale = np.sqrt(self.even[:, :, 0].diagonal())
         # A fixed row's unknown is its increment. The others keep their multiplier, for its sign.
         start = np.where(fixed[:, None], 0, state.theta)
+        lower, upper = self._loosened_bounds()
         work = replace(
             program,
             outcomes=state.outcomes.transform(_prepared, change, start, power),
             direction=link,
-            lower=np.where(fixed, bound, program.lower[:, 0])[:, None],
-            upper=np.where(fixed, bound, program.upper[:, 0])[:, None],
+            lower=np.where(fixed, bound, lower)[:, None],
+            upper=np.where(fixed, bound, upper)[:, None],
             centre=np.zeros_like(program.centre),
         )
         point = evaluate(work, start.copy(), curved=True)
         assert point.hessian is not None
         # Reverse, the decrement already measures the relative change of every mass.
         scale = scale[:, None] * (link.name == "forward")
-        result = iterate(work, point, Newton(point.hessian, held), scale, self.persistence)
+        stepper = (Newton if link.name == "forward" else Stubborn)(point.hessian, held)
+        result = iterate(work, point, stepper, scale, self.persistence)
         moved = result.theta - start
         theta = state.theta + (moved if change is None else change @ moved)
         theta = np.where(fixed[:, None], theta, result.theta)
         outcomes, changes = state.outcomes.transform_and_map(_advanced, link, change, moved, power)
         flipped = (theta * state.theta < 0)[:, 0] & fixed & ~program.equalities
-        if flipped.any() or not (np.isfinite(theta).all() and np.isfinite(changes).all()):
+        ran_away = not (abs(theta[0, 0]) < 1e9 and np.isfinite(changes).all())
+        if ran_away or flipped.any():
+            self.give = min(30 * self.give, _MOST_GIVE) if ran_away else self.give
             state.settled = False
             return np.inf
         self.state = Refined(theta, outcomes, state.dependent, bool(result.settled[0]))
@@ -139,6 +155,11 @@ class _Rounds:
 
 def _is_dense(block: Block) -> bool:
     return block.features.is_dense
+
+
+def _spread(block: Block, bound: Array) -> Array:
+    assert block.p is not None
+    return block.features.spread(block.p, bound)
 
 
 def _even_gram(block: Block) -> Array:

@@ -51,6 +51,20 @@ def _step(
     return step, dot(step, shortfall)
 
 
+class Stubborn(Newton):
+    """Exact steps for as long as they help. Under a large curvature, a small decrement can hide a
+    large residual.
+    """
+
+    _last = np.inf
+
+    def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
+        step, decrement = super().propose(program, point)
+        self.tolerance = Newton.tolerance if decrement[0] > self._last / 2 else 1e-34
+        self._last = decrement[0]
+        return step, decrement
+
+
 class QuasiNewton(Newton):
     """BFGS updates of an earlier Hessian, which is recomputed when that saves passes."""
 
