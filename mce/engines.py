@@ -94,13 +94,21 @@ def solve(program: Program, method: str, solver: str, sets: Sequence[ConvexSet] 
 
 def solve_newton(program: Program, start: Array | None = None) -> Answer:
     """One plain run of the loop, and if that does not settle, everything else that may."""
+    forcing = NONE
+    if not program.outcomes.in_memory and program.direction.caps is None and start is None:
+        # A run that cannot settle takes hundreds of passes, and the hull only a few.
+        with np.errstate(all="ignore"):
+            if (start := newton.piloted(program)) is None:
+                program, forcing = reduced(program)
     result = newton.solve(program, start)
     if result.settled[0]:
         report = audit(program, result.theta)
         if report.passed[0]:
-            return Answer(replace(program), result.theta, report, "newton", result.dependent)
+            dependent = result.dependent
+            return Answer(replace(program), result.theta, report, "newton", dependent, forcing)
     with np.errstate(all="ignore"):
-        return _solve_carefully(program, result.theta if result.settled[0] else start)
+        answer = _solve_carefully(program, result.theta if result.settled[0] else start)
+    return replace(answer, forcing=np.union1d(answer.forcing, forcing))
 
 
 def reduced(program: Program) -> tuple[Program, Array]:

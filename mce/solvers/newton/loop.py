@@ -9,7 +9,7 @@ import numpy as np
 from mce.program import Program
 from mce.program.arrays import Array, dot, pick
 from mce.solvers.newton.dual import Point, evaluate
-from mce.solvers.newton.start import begin
+from mce.solvers.newton.start import begin, can_thin, thinned
 from mce.solvers.newton.steps import Newton
 
 # Multipliers that move by less than this share have stopped. On a boundary they never do.
@@ -48,6 +48,12 @@ def solve(program: Program, start: Array | None = None, *, iterations: int = 60)
     if not sound:
         result.settled[:] = False
     return result
+
+
+def piloted(program: Program) -> Array | None:
+    """The multipliers on a small sample of the outcomes, if there is one and they settle there."""
+    guess = _pilot(thinned(program)) if can_thin(program) else None
+    return None if guess is None else guess[0]
 
 
 def _pilot(program: Program) -> tuple[Array, Array] | None:

@@ -40,7 +40,7 @@ def begin(program: Program, start: Array | None, pilot: Pilot) -> tuple[Point, N
     gram_cost = 1.0
     if program.batch == 1 and program.size * program.rows > _CHEAP_PASS:
         gram_cost = _gram_cost(program)
-        guess = pilot(_thinned(program)) if start is None and _can_thin(program) else None
+        guess = pilot(thinned(program)) if start is None and can_thin(program) else None
         if guess is not None and not program.outcomes.in_memory:
             theta = guess[0]  # exact steps take the fewest passes
         elif guess is not None:
@@ -69,7 +69,7 @@ def _stride(program: Program) -> int:
     return program.size // wanted | 1  # an odd stride seldom falls in step with periodic data
 
 
-def _can_thin(program: Program) -> bool:
+def can_thin(program: Program) -> bool:
     if _stride(program) < 5 or isinstance(program.direction, Capped):
         return False
     # A product space is in lattice order, where every k-th outcome is no fair sample.
@@ -80,5 +80,5 @@ def _is_sample(block: Block) -> bool:
     return block.features.exchangeable
 
 
-def _thinned(program: Program) -> Program:
+def thinned(program: Program) -> Program:
     return program.on(Outcomes([program.outcomes.merged(_stride(program))]))

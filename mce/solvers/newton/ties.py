@@ -20,10 +20,10 @@ from mce.program.outcomes import Block, Outcomes, keep
 
 @dataclass
 class Tie:
-    """The smaller program, with the positions of its outcomes and the mass that they share."""
+    """The smaller program, with its outcomes as the whole one has them, and the mass that they share."""
 
     program: Program
-    positions: Array
+    tied: Block
     mass: float
 
     @classmethod
@@ -41,7 +41,7 @@ class Tie:
         independent = np.linalg.matrix_rank((columns / size)[pressed[:, 0]], 1e-10) == block.size
         if mass < 1e-12 or independent:
             return None
-        columns[1:] -= columns[1:] @ block.p / mass
+        columns = np.vstack([columns[:1], columns[1:] - columns[1:] @ block.p / mass])
         lower = np.where(pressed, 0, np.minimum(program.lower - attained, 0) / mass)
         upper = np.where(pressed, 0, np.maximum(program.upper - attained, 0) / mass)
         lower[0] = upper[0] = 1
@@ -52,23 +52,15 @@ class Tie:
         outcomes = Outcomes([Block(Dense(columns), log_prior, range(block.size))])
         # As centres, the sizes tell the certificate how much rounding these targets carry.
         part = Program(outcomes, direction, lower, upper, size)
-        return cls(part, np.asarray(block.positions), mass)
+        return cls(part, block, mass)
 
     def settled(self, program: Program, shares: Outcomes) -> Program:
         """The whole program with the smaller one's solution in place."""
-        masses = self.mass * shares.masses(len(self.positions))
-        return replace(program, outcomes=program.outcomes.transform(_with, self.positions, masses))
+        masses = self.mass * shares.masses(self.tied.size)
+        return replace(program, outcomes=program.outcomes.with_masses(self.tied, masses))
 
 
 def _tight(block: Block, theta: Array) -> Block | None:
     """The outcomes whose denominator is 0 to within the solve's accuracy."""
     assert block.offset is not None
     return keep(block, block.offset[:, 0] > -1e-11 * (1 + abs(theta[0, 0])))
-
-
-def _with(block: Block, positions: Array, masses: Array) -> Block:
-    assert block.p is not None
-    _, here, there = np.intersect1d(block.positions, positions, return_indices=True)
-    p = block.p.copy()
-    p[here] = masses[there]
-    return replace(block, p=p)
