@@ -16,6 +16,7 @@ from mce.language.trees import walk
 ZERO, ONE = Constant(0.0), Constant(1.0)
 _ORDERS = ("lt", "le", "gt", "ge")
 _HIGHEST_DEGREE = 16
+_MOST_KINKS = 2
 
 
 def prepare(node: Expression, params: Mapping[str, Any] | None = None) -> Expression:
@@ -63,11 +64,27 @@ def _factors(node: Expression) -> Iterator[Expression]:
         yield from _factors(node.args[1])
     elif node.op in ("neg", "abs", "sqrt", "pow", "div"):
         yield from _factors(node.args[0])
-    elif simpler := _unwrapped(node):
+    elif simpler := _unwrapped(node) or _branches(node):
         for equation in simpler:
             yield from _factors(equation)
     elif node.names and node.op != "exp" and not isinstance(node, Event):
         yield node
+
+
+def _branches(node: Expression) -> list[Expression]:
+    """A sum with one of its few kinks resolved each way. Their zeros include the sum's."""
+    kinks = [part for part in walk(node) if part.op in ("abs", "maximum", "minimum")]
+    if node.op != "add" or not 0 < len(kinks) <= _MOST_KINKS:
+        return []
+    kink = kinks[-1]
+
+    def swapped(part: Expression, side: Expression) -> Expression:
+        if part is kink or not part.args:
+            return side if part is kink else part
+        return part.with_args(tuple(swapped(arg, side) for arg in part.args))
+
+    sides = (kink.args[0], -kink.args[0]) if kink.op == "abs" else kink.args
+    return [prepare(swapped(node, side)) for side in sides]
 
 
 def _unwrapped(node: Expression) -> list[Expression]:
@@ -83,12 +100,10 @@ def _unwrapped(node: Expression) -> list[Expression]:
     if term.op == "neg":
         term, level = term.args[0], -level
     if term.op == "log" and abs(level) < 700:
-        values = [math.exp(level)]
-    elif term.op in ("sqrt", "abs") and level > 0:
-        values = [level**2] if term.op == "sqrt" else [level, -level]
-    else:
-        return []
-    return [add(term.args[0], Constant(-value)) for value in values]
+        return [add(term.args[0], Constant(-math.exp(level)))]
+    if term.op == "sqrt" and level > 0:
+        return [add(term.args[0], Constant(-(level**2)))]
+    return []
 
 
 def bumps(features: Iterable[Expression]) -> tuple[Expression, ...]:

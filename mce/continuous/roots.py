@@ -61,6 +61,11 @@ class Zeros:
 
     def _search(self, other: dict[str, Split], count: int, near: list[np.ndarray]) -> np.ndarray:
         columns = {name: np.broadcast_to(split.total(), count) for name, split in other.items()}
+        for name, column in columns.items():  # cells above one another share their lines
+            distinct, first, copies = np.unique(column, return_index=True, return_inverse=True)
+            if len(distinct) < count:
+                near = [row[first] for row in near]
+                return self._search({name: Split(distinct)}, len(distinct), near)[:, copies]
 
         def values(positions: np.ndarray, lines: np.ndarray) -> np.ndarray:
             coordinates = {name: Split(column[lines, None]) for name, column in columns.items()}

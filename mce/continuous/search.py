@@ -302,9 +302,11 @@ class Search:
         flags = self._flags(tally, _ROUGH if short else tolerance)
         if short:
             flags &= ~mesh.open.any(axis=1, keepdims=True) | (tally.shares > 1e-2) & ~mesh.open
-        elif system.reverse and (mass := poles.atom(self.nodes, self.table, result)):
+        if system.reverse and (mass := poles.atom(self.nodes, self.table, result)):
             top = self.table.index[(result.log_mass - self.table.log_prior).argmax()]
-            raise Atom(mass, self.nodes.coordinates()[:, top])
+            if not short:
+                raise Atom(mass, self.nodes.coordinates()[:, top])
+            flags[:] = False
         if flags.any():
             if system.reverse or tally.shares.max() < 1e-7 or not self._move(result):
                 self.mesh = mesh.refined(flags)

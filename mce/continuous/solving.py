@@ -31,7 +31,7 @@ from mce.results.fit import Certificate, Fit
 _COMPARED_NODES = 2_500
 _EXPORTED_NODES = 8_000
 # Masses below this share of the largest are noise to the conic engine.
-_FAINTEST = np.log(1e-17)
+_FAINTEST = np.log(1e-15)
 
 
 def solve(
@@ -41,11 +41,12 @@ def solve(
     with np.errstate(all="ignore"):
         system, found, density = _optimum(model, params, None if start is None else start.start)
         agreement, note = None, f'method="{method}"'
+        stated = system.without(~found.system.bounded)
         if method == "conic":
-            found = _by_conic_engine(found, solver)
+            found = _by_conic_engine(stated, found, solver)
             density = replace(density, expression=found.system.density(found.tilt))
         elif method != "newton":
-            agreement, note = _compare_engines(found, solver)
+            agreement, note = _compare_engines(stated, found, solver)
         verdict, engine = found.check, "conic" if method == "conic" else "newton"
         certificate = Certificate(
             verdict.residual, verdict.gap, agreement, engine, note, verdict.quadrature
@@ -129,11 +130,15 @@ def _program(system: System, table: Table, origin: np.ndarray) -> Program:
     return Program.from_arrays(features, table.log_prior, *bounds, direction, system.sd[rows])
 
 
-def _compare_engines(found: Found, solver: str) -> tuple[float | None, str]:
-    system = found.system
-    program = _program(system, _thinned(found, system, _COMPARED_NODES)[1], system.targets)
+def _compare_engines(system: System, found: Found, solver: str) -> tuple[float | None, str]:
+    table = _thinned(found, system, _COMPARED_NODES)[1]
     start = np.append(0.0, found.tilt.theta[system.bounded])[:, None]
-    if not system.reverse:
+    if system.reverse:
+        table = _pole_merged(table, found.tilt.theta)
+    elif np.ptp(table.log_prior) > 300 and system.equalities.any():
+        table, start = _levelled(table, system.equalities), None
+    program = _program(system, table, system.targets)
+    if not system.reverse and start is not None:
         start[0] = found.tilt.level + program.log_total + start[1:, 0] @ program.centre[1:, 0]
     try:
         answer = engines.solve_newton(program, start)
@@ -143,9 +148,29 @@ def _compare_engines(found: Found, solver: str) -> tuple[float | None, str]:
     return answer.agreement, answer.note
 
 
-def _by_conic_engine(found: Found, solver: str) -> Found:
+def _levelled(table: Table, equalities: np.ndarray) -> Table:
+    """Without the part of a steep log prior that the equalities fix, which moves no optimum."""
+    rows = table.features[equalities]
+    rows = np.vstack([np.ones(rows.shape[1]), rows / abs(rows).max(axis=1, keepdims=True)])
+    trend = np.linalg.lstsq(rows.T, table.log_prior, rcond=None)[0] @ rows
+    return table._replace(log_prior=table.log_prior - trend)
+
+
+def _pole_merged(table: Table, theta: np.ndarray) -> Table:
+    """With nodes of very little prior weight at a pole as one, whose mass the conic engine can see."""
+    log_mass = table.log_prior - np.log(np.maximum(1 - theta @ table.features, 1e-15))
+    lumped = (table.log_prior < np.log(1e-4)) & (log_mass > table.log_prior + np.log(100))
+    if not lumped.any():
+        return table
+    weights = np.exp(log_mass[lumped] - log_mass[lumped].max())
+    features = table.features[:, lumped] @ weights / weights.sum()
+    log_prior = np.append(table.log_prior[~lumped], np.logaddexp.reduce(table.log_prior[lumped]))
+    features = np.column_stack([table.features[:, ~lumped], features])
+    return Table(np.arange(len(log_prior)), log_prior, features)
+
+
+def _by_conic_engine(system: System, found: Found, solver: str) -> Found:
     """The conic engine's multipliers on the final rule, certified on the finer one."""
-    system = found.system
     table = _thinned(found, system, engines.AUTO_OUTCOMES)[1]
     program = _program(system, table, system.targets)
     try:
@@ -162,7 +187,9 @@ def _by_conic_engine(found: Found, solver: str) -> Found:
     fit = normalised(system, table, np.where(found.tilt.theta == 0, 0.0, theta), system.targets)
     mass = np.exp(fit.log_mass)
     solved = np.append(mass.sum(), table.features[system.bounded] @ mass)
-    verdict = check(system, found.mesh, fit.tilt, solved, found.check.tolerance, CONIC_TOLERANCE)
+    verdict = check(
+        found.system, found.mesh, fit.tilt, solved, found.check.tolerance, CONIC_TOLERANCE
+    )
     if not verdict.passed:
         raise SolverError(
             f"{solver} found no certified answer: its residual on the finer rule is "
