@@ -20,7 +20,7 @@ from mce.program.outcomes import Block, Outcomes, keep
 
 @dataclass
 class Tie:
-    """The smaller program, with its outcomes as the whole one has them, and the mass that they share."""
+    """The smaller program, its outcomes as the whole one has them, and the mass they share."""
 
     program: Program
     tied: Block
