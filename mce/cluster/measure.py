@@ -1,0 +1,124 @@
+"""Statistics of masses on partitions, many of them in one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from mce.cluster.partitions import Partitions
+from mce.cluster.sample import PartitionedSample
+from mce.cluster.weighing import Question, Summary, Weigher, joint_answers
+from mce.errors import Error, InputError
+from mce.language.expressions import Expression
+from mce.language.queries import value_of
+from mce.language.statistics import Statistic
+from mce.language.text import as_statistic
+from mce.spaces.measure import labelled_value
+
+
+class Inquiry:
+    """The questions put to a solution and its prior, with the answers that passes have brought."""
+
+    def __init__(self, scope: PartitionedSample, weigher: Weigher, total: float | None) -> None:
+        self.scope, self.weigher, self.total = scope, weigher, total
+        self._summary: Summary | None = None
+        # Each answer keeps its question alive, since a key may hold the id of a user's function.
+        self._answers: dict[Hashable, tuple[Question, Any]] = {}
+        self._waiting: dict[Hashable, Question] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_answers": {}}
+
+    @property
+    def summary(self) -> Summary:
+        if self._summary is None:
+            self._ask({})
+        assert self._summary is not None
+        return self._summary
+
+    def answer(self, asked: Expression | tuple[str, ...], of_prior: bool) -> Any:
+        key = asked if isinstance(asked, tuple) else asked.key, isinstance(asked, tuple), of_prior
+        if key not in self._answers:
+            if self._waiting is not None:
+                self._waiting[key] = asked, of_prior
+                width = None if isinstance(asked, tuple) else asked.width
+                return np.full(width or (), np.nan)
+            self._ask({key: (asked, of_prior)})
+        answer = self._answers[key][1]
+        if isinstance(answer, Error):
+            raise answer
+        return np.copy(answer)[()]
+
+    def prepare(self, statistics: Collection[Statistic], of_prior: Iterable[bool]) -> None:
+        """Bring all that these statistics need: a pass for means, and one for central moments.
+
+        A rehearsal, in which what is not yet known counts as nan, collects the questions.
+        """
+        measures = [PartitionedMeasure(self, each) for each in of_prior]
+        while True:
+            self._waiting = waiting = dict[Hashable, Question]()
+            try:
+                for measure in measures:
+                    for statistic in statistics:
+                        with suppress(Error):  # raised again when the value is asked for
+                            value_of(statistic, measure, self.weigher.recipe.params)
+            finally:
+                self._waiting = None
+            if not waiting:
+                return
+            self._ask(waiting)
+
+    def _ask(self, questions: Mapping[Hashable, Question]) -> None:
+        asked = [each for each, _ in questions.values()]
+        tabulated = {name for each in asked if isinstance(each, tuple) for name in each}
+        names = {name for each in asked if not isinstance(each, tuple) for name in each.names}
+        weigher, partitions = self._reading(names, tabulated)
+        job = partial(weigher.answers, list(questions.values()))
+        self._summary, answers = partitions.reduce(job, joint_answers)
+        self._answers.update(zip(questions, zip(questions.values(), answers)))
+
+    def _reading(self, names: set[str], tabulated: set[str]) -> tuple[Weigher, Partitions]:
+        columns = self.weigher.recipe.columns | names | tabulated
+        weigher = self.weigher.reading(self.scope.reader(columns, tabulated))
+        return weigher, self.scope.table.partitions(columns)
+
+    def heaviest(self, count: int) -> list[tuple[float, str]]:
+        """The largest masses, each with its row in words."""
+        weigher, partitions = self._reading(set(), set())
+        found = [row for rows in partitions.map(partial(weigher.heaviest, count)) for row in rows]
+        return sorted(found, key=lambda row: -row[0])[:count]
+
+    def column(self, of_prior: bool, total: float, name: str) -> Any:
+        """The masses at a total, as a lazy column."""
+        job = partial(self.weigher.column, of_prior, total)
+        return self.scope.table.lazy_column(self.weigher.recipe.columns, job, name)
+
+
+class PartitionedMeasure:
+    """A solution or its prior, as something to take statistics of."""
+
+    def __init__(self, inquiry: Inquiry, of_prior: bool) -> None:
+        self._inquiry, self._of_prior, self.total = inquiry, of_prior, inquiry.total
+
+    def value(self, statistic: Any) -> Any:
+        """A statistic or its text. A table comes by label, as a dict."""
+        scope, params = self._inquiry.scope, self._inquiry.weigher.recipe.params
+        statistic = as_statistic(statistic, scope.names)
+        self._inquiry.prepare([statistic], [self._of_prior])
+        return labelled_value(statistic, value_of(statistic, self, params), scope)
+
+    def expect(self, expression: Expression, extra: Mapping[str, Any] | None = None) -> Any:
+        return self._inquiry.answer(expression, self._of_prior)
+
+    def table(self, names: tuple[str, ...]) -> np.ndarray:
+        return self._inquiry.answer(names, self._of_prior)
+
+    def quantile(self, expression: Expression, level: float) -> NoReturn:
+        raise InputError(
+            "A Quantile needs the rows in order, and these stay in their Dask partitions. "
+            "Evaluate the CDF on a grid instead, as in P(x <= [1, 2, 5])."
+        )

@@ -1,0 +1,151 @@
+"""Outcomes whose blocks exist only on the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mce import limits
+from mce.cluster.partitions import Partitions
+from mce.cluster.reading import changed_data
+from mce.cluster.recipe import Blocks, Step, after
+from mce.errors import SolverError
+from mce.program.arrays import Array
+from mce.program.outcomes import Block, Outcomes, added
+
+T = TypeVar("T")
+# How many outcomes were met, and the sums over them if there were any.
+Sums = tuple[int, list[Array] | None]
+
+
+class PartitionedOutcomes(Outcomes):
+    """The partitions' first blocks, and the steps that have changed them since.
+
+    A pass repeats the steps on each block. So a transform costs no pass of its own, and the
+    workers hold no state that could be lost with them.
+    """
+
+    in_memory = False
+
+    def __init__(
+        self, first: Partitions, rows: int, size: int | None, steps: Sequence[Step] = ()
+    ) -> None:
+        self._first, self._rows, self._size, self.steps = first, rows, size, steps
+        self._derived: dict[Callable[..., Any], PartitionedOutcomes] = {}
+
+    def __len__(self) -> int:
+        return len(self._first.keys)
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        if self._size is None:
+            self.summed(_nothing)
+        assert self._size is not None
+        return self._size
+
+    def _counted(self, size: int) -> None:
+        if self._size not in (None, size):
+            raise changed_data(f"{self._size:,} rows became {size:,}")
+        self._size = size
+
+    def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
+        found = self._first.map(partial(_mapped, self.steps, function, arguments))
+        self._counted(sum(size for size, _ in found))
+        return [result for _, results in found for result in results]
+
+    def summed(self, function: Callable[..., list[Array]], *arguments: Any) -> list[Array]:
+        job = partial(_summed, self.steps, function, arguments)
+        size, sums = self._first.reduce(job, _combined)
+        self._counted(size)
+        return sums or []
+
+    def _after(self, step: Step, size: int | None) -> PartitionedOutcomes:
+        # The step runs later, by when the solver may have changed its arrays in place.
+        arguments = tuple(a.copy() if isinstance(a, np.ndarray) else a for a in step[1])
+        steps = (*self.steps, (step[0], arguments))
+        return PartitionedOutcomes(self._first, self._rows, size, steps)
+
+    def transform(self, function: Callable[..., Block | None], *arguments: Any) -> Outcomes:
+        if arguments:
+            return self._after((function, arguments), None)
+        # Asked for again, these are the same outcomes, whose size may be known by now.
+        return self._derived.setdefault(function, self._after((function, ()), None))
+
+    def transform_and_map(
+        self, function: Callable[..., tuple[Block, T]], *arguments: Any
+    ) -> tuple[Outcomes, list[T]]:
+        results = self.map(partial(_entry, 1, function), *arguments)
+        return self._after((partial(_entry, 0, function), arguments), self._size), results
+
+    def merged(self, stride: int = 1) -> Block:
+        least = -(-self.size * self._rows // limits.MAX_GATHERED_ENTRIES)
+        if stride == 1 and least > 1:
+            raise SolverError(
+                f"The answer needs {self.size:,} rows in one process, which is too many to gather "
+                "from the workers. Leave rows whose prior is 0 out with where=."
+            )
+        return super().merged(stride if stride >= least else least | 1)
+
+    def with_masses(self, some: Block, masses: Array) -> Outcomes:
+        """Outcomes are recognised by their values, since Dask may regroup the partitions."""
+        known, first = np.unique(_fingerprints(some, slice(None)), return_index=True)
+        arguments = known, masses[first], float(some.log_prior.max())
+        return self._after((_with_masses, arguments), self._size)
+
+
+def _mapped(
+    steps: Sequence[Step],
+    function: Callable[..., T],
+    arguments: tuple[Any, ...],
+    _: int | None,
+    first: Blocks,
+) -> tuple[int, list[T]]:
+    found = [(block.size, function(block, *arguments)) for block in after(steps, first.blocks)]
+    return sum(size for size, _ in found), [result for _, result in found]
+
+
+def _summed(
+    steps: Sequence[Step],
+    function: Callable[..., list[Array]],
+    arguments: tuple[Any, ...],
+    _: int | None,
+    first: Blocks,
+) -> Sums:
+    total: Sums = 0, None
+    for block in after(steps, first.blocks):
+        total = _combined(total, (block.size, function(block, *arguments)))
+    return total
+
+
+def _combined(*parts: Sums) -> Sums:
+    terms = [sums for _, sums in parts if sums is not None]
+    # A task must leave its inputs as they are, in case it runs again.
+    sums = added([[term.copy() for term in terms[0]], *terms[1:]]) if terms else None
+    return sum(size for size, _ in parts), sums
+
+
+def _nothing(block: Block) -> list[Array]:
+    return []
+
+
+def _entry(index: int, function: Callable[..., Any], block: Block, *arguments: Any) -> Any:
+    return function(block, *arguments)[index]
+
+
+def _fingerprints(block: Block, chosen: Any) -> Array:
+    values = np.vstack([block.features.columns(chosen), block.full(block.log_prior)[chosen].T])
+    return np.ascontiguousarray(values.T).view(f"V{8 * len(values)}")[:, 0]
+
+
+def _with_masses(block: Block, known: Array, masses: Array, log_prior: float) -> Block:
+    assert block.p is not None
+    candidates = np.flatnonzero(block.full(block.log_prior)[:, 0] <= log_prior)
+    own = _fingerprints(block, candidates)
+    place = np.minimum(known.searchsorted(own), len(known) - 1)
+    found, p = known[place] == own, block.p.copy()
+    p[candidates[found]] = masses[place[found]]
+    return replace(block, p=p)

@@ -1,0 +1,39 @@
+"""Solving and bounding on partitions, by the code that does both in memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mce import finite
+from mce.cluster.compiling import compile_partitioned, ground_of
+from mce.cluster.measure import Inquiry, PartitionedMeasure
+from mce.cluster.outcomes import PartitionedOutcomes
+from mce.cluster.solution import PartitionedSolution
+from mce.cluster.weighing import Weigher
+from mce.compiling.model import Model, Params
+from mce.finite.solving import certified, fit_of
+
+
+def solve(model: Model, params: Params, method: str, solver: str) -> PartitionedSolution:
+    if method in ("conic", "both"):
+        model.space.require_in_memory("The conic engine", 'Use method="auto" or "newton".')
+    compiled = compile_partitioned(model, params)
+    answer = certified(compiled, "newton", solver)
+    answer.note = "the rows stay in their Dask partitions"
+    ground, outcomes = compiled.ground, answer.program.outcomes
+    assert isinstance(outcomes, PartitionedOutcomes)
+    # Dividing by the total would move masses past their caps.
+    mass = 1.0 if compiled.caps else float(answer.audit.attained[0, 0])
+    inquiry = Inquiry(ground.scope, Weigher(ground.recipe, outcomes.steps, mass), model.total)
+    return PartitionedSolution(model, params, fit_of(compiled, answer), ground, inquiry)
+
+
+def bounds(model: Model, params: Params, statistic: Any) -> tuple[Any, Any]:
+    return finite.bounds(model, params, statistic, compile_partitioned)
+
+
+def prior_measure(model: Model, params: Params) -> PartitionedMeasure:
+    ground = ground_of(model, params, [], [], np.empty((0, 1)))
+    return PartitionedMeasure(Inquiry(ground.scope, Weigher(ground.recipe), model.total), True)

@@ -1,0 +1,98 @@
+"""What a worker computes from the masses of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mce.cluster.reading import Part, Reader
+from mce.cluster.recipe import Recipe, Step, after
+from mce.errors import Error
+from mce.language.expressions import Expression
+from mce.program.arrays import Array
+from mce.spaces.measure import FiniteMeasure
+
+# An expression to average or the columns of a table, and whether under the prior.
+Question = tuple[Expression | tuple[str, ...], bool]
+
+
+class Summary(NamedTuple):
+    """Sums and extremes of the masses p, and of p/q where the prior q is positive."""
+
+    entropy: float = 0.0
+    squares: float = 0.0
+    largest: float = 0.0
+    least_ratio: float = np.inf
+    greatest_ratio: float = -np.inf
+
+
+@dataclass(frozen=True)
+class Weigher:
+    """Gives each row its mass: what the steps leave in its block, over `mass`."""
+
+    recipe: Recipe
+    steps: Sequence[Step] = ()
+    mass: float = 1.0
+
+    def reading(self, reader: Reader) -> Weigher:
+        return replace(self, recipe=replace(self.recipe, reader=reader))
+
+    def _masses(self, part: Part) -> tuple[Array, Array]:
+        """p and q. With no steps, p is the prior too."""
+        blocks = self.recipe.blocks(part)
+        q = np.concatenate([block.full(block.prior)[:, 0] for block in blocks])
+        if not self.steps:
+            return q, q
+        p = np.zeros(part.size)
+        for block in after(self.steps, blocks):
+            assert block.p is not None
+            p[block.index] = block.p[:, 0] / self.mass
+        return p, q
+
+    def column(self, of_prior: bool, total: float, number: int | None, partition: Any) -> Array:
+        """A weight for every row of the partition, 0 outside `where`."""
+        weights = np.zeros(partition.shape[0])
+        with np.errstate(all="ignore"):
+            if (part := self.recipe.reader.read(number, partition)) is not None:
+                weights[part.rows] = total * self._masses(part)[of_prior]
+        return weights
+
+    def heaviest(self, count: int, number: int | None, partition: Any) -> list[tuple[float, str]]:
+        if (part := self.recipe.reader.read(number, partition)) is None:
+            return []
+        p = self._masses(part)[0]
+        return [(p[row], part.describe(row)) for row in np.argsort(-p, kind="stable")[:count]]
+
+    def answers(
+        self, questions: Sequence[Question], number: int | None, partition: Any
+    ) -> tuple[Summary, list[Any]]:
+        """This partition's share of each answer, or the error that the question meets here."""
+        if (part := self.recipe.reader.read(number, partition)) is None:
+            return Summary(), [0.0] * len(questions)
+        p, q = self._masses(part)
+        measures = [FiniteMeasure(part, masses, self.recipe.params) for masses in (p, q)]
+        held, ratios = p[p > 0], p[q > 0] / q[q > 0]
+        ends = ratios.min(initial=np.inf), ratios.max(initial=-np.inf)
+        summary = Summary(float(-held @ np.log(held)), float(held @ held), p.max(), *ends)
+        return summary, [_answer(measures[of_prior], asked) for asked, of_prior in questions]
+
+
+def _answer(measure: FiniteMeasure, asked: Expression | tuple[str, ...]) -> Any:
+    try:
+        return measure.table(asked) if isinstance(asked, tuple) else measure.expect(asked)
+    except Error as error:
+        return error.with_traceback(None)
+
+
+def joint_answers(*parts: tuple[Summary, list[Any]]) -> tuple[Summary, list[Any]]:
+    summaries, answers = zip(*parts)
+    entropy, squares, largest, least, greatest = zip(*summaries)
+    summary = Summary(sum(entropy), sum(squares), max(largest), min(least), max(greatest))
+    return summary, [_total(shares) for shares in zip(*answers)]
+
+
+def _total(shares: Sequence[Any]) -> Any:
+    return next((share for share in shares if isinstance(share, Error)), None) or sum(shares)
