@@ -139,7 +139,9 @@ def balanced(values: Array) -> tuple[Array, Array, Array]:
     A line is measured by its shorter side, which is what a rare event's target is small against.
     """
     above, below = values.max(axis=1, initial=0), -values.min(axis=1, initial=0)
-    side = np.where((above > 0) & (below > 0), np.minimum(above, below), above + below)
+    nearest = np.abs(values).min(axis=1, initial=np.inf)
+    side = np.where((above > 0) & (below > 0), np.minimum(above, below), nearest)
+    side = np.where((side > 0) & (side < np.inf), side, above + below)
     scale = 1 / np.maximum(np.where(side > 0, side, 1), 1e-150 * (above + below))
     scaled = values * scale[:, None]
     shrink = 1 / np.maximum(np.abs(scaled).max(axis=0, initial=0), 1)

@@ -1,0 +1,1 @@
+"""Timings against peers, on planted optima. Run `python -m benchmarks`."""
