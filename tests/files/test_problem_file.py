@@ -77,7 +77,7 @@ def test_data_is_found_beside_the_file(tmp_path):
         (DIE, r"either a \[space\]"),
         (DIE + 'data = "rows.csv"\n' + SPACE, "not both"),
         (DIE + 'data = "problem.tom"', "Did you mean 'problem.toml'"),
-        (DIE + 'data = "."', "no data file"),
+        (DIE + 'data = "."', "holds no .parquet file"),
         (DIE + "[csv]\n" + SPACE, "has no data"),
         ('constraints = "E(x) == 1"\n' + SPACE, "Write it like"),
         ("constraints = [1]\n" + SPACE, "text in quotes"),
