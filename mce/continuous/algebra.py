@@ -24,13 +24,30 @@ def prepare(node: Expression, params: Mapping[str, Any] | None = None) -> Expres
     if node.op in ("constant", "variable"):
         return node
     if not node.names and not isinstance(node, Event):
-        return Constant(evaluate_constant(node, params))
+        value = evaluate_constant(node, params)
+        # A constant beyond the floats keeps its tree, on which its logarithm can be taken.
+        if 1e-290 < abs(value) < 1e290 or not node.args or not any(map(_is_steep, walk(node))):
+            return Constant(value)
     args = tuple(prepare(arg, params) for arg in node.args)
     if node.op in _ORDERS:
         args = (add(args[0], -args[1]), ZERO)
+    if node.op in ("eq", "ne", "isin") and _is_curve(args):
+        return Event("ne" if node.op == "ne" else "eq", (ZERO, ONE))  # it has no length or area
     if node.op == "log1p":
         return Expression("log", (add(ONE, args[0]),))
     return node.with_args(args)
+
+
+def _is_steep(node: Expression) -> bool:
+    return node.op in ("exp", "pow", "gamma", "factorial", "beta")
+
+
+def _is_curve(sides: tuple[Expression, ...]) -> bool:
+    """Whether these are variables or numbers, and not all the same."""
+    simple = all(side.op in ("variable", "constant") for side in sides)
+    return (
+        simple and len({side.key for side in sides}) == len(sides) and any(s.names for s in sides)
+    )
 
 
 def critical(expressions: Iterable[Expression]) -> list[tuple[Expression, bool]]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,44 +57,54 @@ def relaxed(system: System, mesh: Mesh) -> System:
     return replace(system, lower=lower, upper=upper)
 
 
+class Widening(NamedTuple):
+    """The solution on a mesh that proved too short. `value` is minus its divergence.
+
+    `mass` and the features' `shares` are those at the rim. `ranges` are those of the features
+    whose bounds do not bind.
+    """
+
+    reach: float
+    value: float
+    mass: float
+    shares: np.ndarray
+    ranges: np.ndarray
+
+
 class Widenings:
     """What the solution did each time that the mesh was widened, and what that trend means."""
 
     def __init__(self) -> None:
-        self.history: list[tuple[float, float, float, np.ndarray]] = []
-        self._slack: np.ndarray | float = np.inf
-        self._looming = False
+        self._history: list[Widening] = []
 
-    def note(
-        self, reach: float, value: float, mass: float, shares: np.ndarray, slack: np.ndarray
-    ) -> None:
-        """`value` is minus the divergence; `mass` and the features' `shares` are near the rim.
-
-        `slack` is the range of each feature whose bound does not bind. If it grows, it may yet.
-        """
-        self._looming, self._slack = bool((slack > 1.01 * self._slack).any()), slack
-        if self.history and self.history[-1][0] >= reach:
-            self.history.clear()
-        self.history.append((reach, value, mass, shares))
+    def note(self, widening: Widening) -> None:
+        if self._history:
+            last = self._history[-1]
+            if last.reach >= widening.reach or len(last.shares) != len(widening.shares):
+                self._history.clear()
+        self._history.append(widening)
 
     def unbounded(self, last: bool) -> bool:
         """Whether entropy grows with the mesh: at the full rate, or at the `last` chance at all."""
         # The last levels are left out, since there the limit on depth holds the entropy back.
-        history = [entry[:2] for entry in self.history if entry[0] < LEVELS[-3]][-4:]
-        if self._looming or len(history) < 4 or history[-1][0] < 9:
+        history = [entry for entry in self._history if entry.reach < LEVELS[-3]][-4:]
+        if len(history) < 4 or history[-1].reach < 9:
             return False
-        steps, gains = np.diff(history, axis=0).T
-        if (gains > 0.9 * steps).all() and history[-1][0] > 13:
+        if (history[-1].ranges > 1.01 * history[-2].ranges).any():  # that bound may bind yet
+            return False
+        steps, gains = np.diff([entry[:2] for entry in history], axis=0).T
+        if (gains > 0.9 * steps).all() and history[-1].reach > 13:
             return True
         return bool(last and gains[0] > 1e-6 and (gains[1:] > 0.8 * gains[:-1]).all())
 
     def escaping(self) -> np.ndarray:
-        """The rows of which a steady share is met by ever less mass, ever further away."""
-        if len(self.history) < 3 or self.history[-1][0] < 9:
-            return np.empty(0, dtype=int)
-        _, values, masses, shares = map(np.array, zip(*self.history[-3:]))
+        """Of which features a steady share is met by ever less mass, ever further away."""
+        if len(self._history) < 3 or self._history[-1].reach < 9:
+            return np.array(False)
+        _, values, masses, shares, _ = map(np.array, zip(*self._history[-3:]))
         vanishes = (masses[1:] < 0.3 * masses[:-1]).all() and masses[-1] < 1e-3
-        settles = abs(values[2] - values[1]) <= 0.5 * abs(values[1] - values[0]) + 1e-12
+        gains, drifts = abs(np.diff(values)), abs(np.diff(shares, axis=0))
         grows = (shares[2] > 1.2 * shares[1] + 1e-12).any()
-        steady = (shares[2] > 1e-8) & (abs(shares[2] / shares[1] - 1) < 0.05)
-        return np.flatnonzero(steady & vanishes & settles & (not grows))
+        steady = drifts[1] < np.clip(0.7 * drifts[0], 1e-3 * shares[2], 0.05 * shares[2])
+        settles = gains[1] <= 0.5 * gains[0] + 1e-12
+        return steady & (shares[2] > 1e-8) & (vanishes and settles and not grows)

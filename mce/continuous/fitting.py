@@ -9,6 +9,7 @@ import numpy as np
 
 from mce.continuous.system import System, Table, Tilt
 from mce.program import Program
+from mce.program.arrays import LAST_BITS
 from mce.program.directions import FORWARD, REVERSE
 from mce.solvers.newton.dual import evaluate
 from mce.solvers.newton.loop import Persistence, iterate
@@ -103,6 +104,36 @@ def walk(system: System, table: Table) -> Fit:
         if result.concession in (0, 1):
             break
     return result
+
+
+def sparser(system: System, table: Table, result: Fit) -> list[Tilt]:
+    """The fit without multipliers that do no more than correct rounding, if it has any.
+
+    The features that grow fastest go first, and each must still meet its target to the last bits.
+    """
+    theta, features = result.tilt.theta, table.features
+    mass = np.exp(result.log_mass)
+    sizes, rows = abs(features) @ mass, np.flatnonzero(theta)
+    if len(rows) < 2 and not (abs(theta) * sizes < 1e-6)[rows].any():
+        return []
+    allowed = 1e-12 * sizes + 4 * LAST_BITS * abs(system.targets)
+    lower, upper = system.lower - system.targets - allowed, system.upper - system.targets + allowed
+    # What each multiplier does that no other could, from the inverse of the covariance.
+    weighted = (
+        (features[rows] - (features[rows] @ mass)[:, None]) * np.sqrt(mass) / sizes[rows, None]
+    )
+    inverse = np.linalg.pinv(np.linalg.qr(weighted.T, mode="r"), 1e-17)
+    effects = abs(theta[rows]) * sizes[rows] / np.linalg.norm(inverse, axis=1)
+    dropped, found = theta == 0, []
+    for at in np.argsort(-abs(features[rows]).max(axis=1) / sizes[rows]):
+        if not effects[at] < 1e-3:
+            continue
+        trial = dropped | (np.arange(len(theta)) == rows[at])
+        lean = fit(system.without(trial), table, result.tilt)
+        means = features @ np.exp(lean.log_mass)
+        if not lean.concession and ((lower <= means) & (means <= upper))[trial].all():
+            dropped, found = trial, [lean.tilt]
+    return found
 
 
 def _start(system: System, table: Table, previous: Tilt) -> Fit:

@@ -14,7 +14,7 @@ from mce.compiling.model import Model, Params
 from mce.continuous.algebra import prepare
 from mce.continuous.density import Density
 from mce.continuous.diagnosis import optimum
-from mce.continuous.search import Found
+from mce.continuous.endings import Found
 from mce.continuous.system import System
 from mce.continuous.translation import floors_of, system_of
 from mce.errors import NotAttainedError, SolverError

@@ -101,7 +101,7 @@ def reframed(nodes: Nodes, mass: np.ndarray) -> Mesh | None:
         if 0 < across[1] < 0.3 * places[1][1]:
             slope, places[1], points[1] = fitted, across, points[1] - fitted * x
     top = mass.argmax()
-    spans = (mesh.hi - mesh.lo)[held[top] // nodes.log_weight[0].size]
+    spans = (mesh.hi - mesh.lo)[held[top] // nodes.per_cell]
     centres, scales, missed = [], [], False
     for axis, (centre, spread) in enumerate(places):
         if not spread:  # one node has most of the mass, so the spacing there is all that is known

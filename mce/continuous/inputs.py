@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,38 +44,57 @@ def _from_distribution(distribution: Any, domain: Domain, what: str) -> Expressi
     if not hasattr(distribution, "logpdf"):
         raise InputError(f"The {what} is a discrete distribution, but the space is continuous.")
     variables = tuple(map(Variable, domain.names))
-    density = Expression("exp", (Applied("apply", variables, _LogPdf(distribution, what)),))
+    density = _exp_of(distribution, variables, what)
     if len(variables) > 1 or not hasattr(distribution, "support"):
         return density
     try:
         lo, hi = map(float, distribution.support())
     except (TypeError, ValueError):
-        raise InputError(f"The {what} needs one value for each of its parameters.") from None
-    x = variables[0]
-    if getattr(getattr(distribution, "dist", None), "name", None) == "beta":
-        # Its logpdf loses the distance to the upper end, where it may have a pole.
-        shapes = dict(zip("ab", distribution.args), **distribution.kwds)
-        a, b, width = float(shapes["a"]), float(shapes["b"]), hi - lo
-        density = ((x - lo) / width) ** (a - 1) * ((hi - x) / width) ** (b - 1) / width
-        density = (
-            density / Expression("beta", (Constant(a), Constant(b)))
-            if a + b < 100
-            else (Expression("exp", (Applied("apply", variables, _LogPdf(distribution, what)),)))
-        )
-    for inside in [x >= lo] * (lo > domain.ends[0][0]) + [x <= hi] * (hi < domain.ends[0][1]):
+        lo = hi = np.nan
+    if not lo < hi:
+        raise InputError(f"The {what} needs one valid value for each of its parameters.")
+    (x,), ((least, most),) = variables, domain.ends
+    if hasattr(distribution, "dist"):
+        density = _standardised(distribution, x, what)
+    for inside in [x >= lo] * (lo > least) + [x <= hi] * (hi < most):
         density = inside * density
     return density
 
 
+def _exp_of(distribution: Any, coordinates: tuple[Expression, ...], what: str) -> Expression:
+    return Expression("exp", (Applied("apply", coordinates, _LogPdf(distribution, what)),))
+
+
+def _standardised(frozen: Any, x: Expression, what: str) -> Expression:
+    """A frozen distribution with its location subtracted here, where that loses no digits."""
+    family = frozen.dist
+    names = (family.shapes or "").replace(",", " ").split()
+    given = {
+        "loc": 0,
+        "scale": 1,
+        **dict(zip([*names, "loc", "scale"], frozen.args)),
+        **frozen.kwds,
+    }
+    shapes, loc, scale = [given[name] for name in names], float(given["loc"]), float(given["scale"])
+    z = (x - loc) / scale
+    if family.name != "beta":
+        return _exp_of(family(*shapes), (z,), what) / scale
+    from scipy.special import betaln
+
+    # Its logpdf would lose the distance to the upper end, where it may have a pole.
+    a, b = map(float, shapes)
+    constant = Expression("exp", (Constant(-betaln(a, b) - np.log(scale)),))
+    return z ** (a - 1) * ((loc + scale - x) / scale) ** (b - 1) * constant
+
+
 def _frames_of(distribution: Any, domain: Domain) -> list[Frame]:
-    with suppress(AttributeError, TypeError, ValueError):
-        if len(domain.names) == 1:
-            inverse = getattr(distribution, "ppf", None) or distribution.icdf
-            low, median, high = inverse([0.16, 0.5, 0.84]).tolist()
-            if domain.ends[0][0] < median < domain.ends[0][1] and 0 < high - low < 50 * min(
-                median - low, high - median
-            ):
-                return [Frame((median,), ((high - low) / 2,))]
+    """A frame on the median, unless the mass crowds against an end."""
+    if len(domain.names) == 1 and hasattr(distribution, "support"):
+        inverse = getattr(distribution, "ppf", None) or distribution.icdf
+        low, median, high = inverse([0.16, 0.5, 0.84]).tolist()
+        (lo, hi), spread = domain.ends[0], (high - low) / 2
+        if lo < median < hi and 0 < spread < 25 * min(median - low, high - median):
+            return [Frame((median,), (spread,))]
     return []
 
 

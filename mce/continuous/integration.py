@@ -136,9 +136,13 @@ class Tally:
         """Whether a tail or a pole has not begun to die away at the limits of the mesh."""
         if self.log_unit < -1e6:  # no mass has been found yet
             return False
-        share, decay = self.rim
-        if self.mesh.reach >= self.mesh.limit and share > 1e-9 and not decay > 1e-8:
-            return True
+        mesh = self.mesh
+        if mesh.reach >= mesh.limit and self.rim[0] > 1e-9:
+            shells = np.searchsorted(mesh.levels, mesh.remoteness)
+            masses = np.bincount(shells, self.weights * self.sizes[:, 0], len(mesh.levels))
+            inner, outer = masses[-2:] / np.diff(mesh.levels)[-2:]
+            if outer > 0.99 * inner:
+                return True
         return bool(self.shares[self._stuck].sum() > 1e-7)
 
     @property

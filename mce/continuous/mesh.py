@@ -41,7 +41,7 @@ class Mesh:
     cuts: np.ndarray
     patches: list[tuple[Arm, ...]]
     arms: np.ndarray  # per patch and variable: start, end, sign and length
-    reach: float
+    levels: tuple[float, ...]  # at which the shells of cells on infinite arms end
     patch: np.ndarray
     lo: np.ndarray
     hi: np.ndarray
@@ -58,7 +58,8 @@ class Mesh:
                 *[pairwise(_edges(*pair, reach)) for pair in zip(patch, frame.scale)]
             )
         ]
-        return cls(region, frame, cuts, patches, arms, reach, *_arrays(cells))
+        levels = (0.0, *[level for level in LEVELS if level < reach], reach)
+        return cls(region, frame, cuts, patches, arms, levels, *_arrays(cells))
 
     def __len__(self) -> int:
         return len(self.patch)
@@ -66,6 +67,15 @@ class Mesh:
     @property
     def dimension(self) -> int:
         return len(self.frame.scale)
+
+    @property
+    def reach(self) -> float:
+        return self.levels[-1]
+
+    @property
+    def remoteness(self) -> np.ndarray:
+        """How far out along an infinite arm each cell ends."""
+        return np.where(np.isinf(self.arms[self.patch, :, 3]), self.hi, -np.inf).max(axis=1)
 
     @property
     def limit(self) -> float:
@@ -130,13 +140,20 @@ class Mesh:
         patch, lo, hi = _arrays(cells)
         shape = (-1, self.dimension)
         return replace(
-            self, reach=levels[-1], patch=patch, lo=lo.reshape(shape), hi=hi.reshape(shape)
+            self,
+            levels=(*self.levels, *levels),
+            patch=patch,
+            lo=lo.reshape(shape),
+            hi=hi.reshape(shape),
         )
 
     def levels_to(self, reach: float) -> list[float]:
         """The levels ahead, up to `reach`; at least the next one."""
         ahead = [level for level in LEVELS if level > self.reach]
         return [level for level in ahead if level <= reach] or ahead[:1]
+
+    def widened(self, reach: float = 0.0) -> Mesh:
+        return self.joined(self.shell(self.levels_to(reach)))
 
     def whole(self) -> Mesh:
         """The mesh with a few coarse cells for the rest of the space."""
@@ -230,6 +247,10 @@ class Nodes:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.log_weight.shape
+
+    @property
+    def per_cell(self) -> int:
+        return self.log_weight[0].size
 
     def coordinates(self) -> np.ndarray:
         """The points as plain numbers, a row per variable."""

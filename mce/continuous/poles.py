@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from mce.continuous.endings import OutsidePrior
 from mce.continuous.fitting import Fit, descend, normalised
 from mce.continuous.mesh import Nodes
-from mce.continuous.system import System, Table
+from mce.continuous.system import LEAST_LOG_PRIOR, System, Table
 from mce.program import Program
 from mce.program.directions import Reverse
 from mce.program.features import Dense
 from mce.program.outcomes import Block, Outcomes
 
-STEEP = 1e-3
+_STEEP = 1e-3
 _DEPTHS = (1e-8, 1e-16, 1e-32, 1e-64)
 
 
@@ -25,6 +26,15 @@ class _FromPole(Reverse):
 
     def curvature(self, p: np.ndarray, block: Block) -> np.ndarray:
         return np.minimum(p * p / block.prior, 1e280)
+
+
+def is_steep(table: Table, fit: Fit) -> bool:
+    return not fit.settled or (table.log_prior - fit.log_mass).min() < np.log(_STEEP)
+
+
+def place(table: Table, fit: Fit) -> int:
+    """The node nearest to the pole."""
+    return int(table.index[(table.log_prior - fit.log_mass).argmin()])
 
 
 def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Table, Fit]:
@@ -67,11 +77,14 @@ def atom(nodes: Nodes, table: Table, fit: Fit) -> float:
     Bands of equal width in the logarithm of the denominator show whether its integral converges.
     """
     log_denominator = table.log_prior - fit.log_mass
-    cells = table.index // nodes.log_weight[0].size
-    if np.ptp(log_denominator[cells == cells[log_denominator.argmin()]]) < 1:
+    cells = table.index // nodes.per_cell
+    cell = cells == cells[log_denominator.argmin()]
+    if np.ptp(log_denominator[cell]) < 1:
+        if (table.log_prior[cell] == LEAST_LOG_PRIOR).all() and fit.log_mass[cell].max() > -40:
+            raise OutsidePrior
         return 0.0  # small throughout a cell, as when a rare event is made likely
     mass = np.exp(fit.log_mass)
-    spread = np.where(table.log_prior > -640, mass, 0.0)
+    spread = np.where(table.log_prior > LEAST_LOG_PRIOR, mass, 0.0)
     for depth in np.log(_DEPTHS):
         inside = log_denominator < depth
         if inside.sum() < 4:

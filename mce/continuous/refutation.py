@@ -20,7 +20,7 @@ from mce.language.expressions import Constant, Expression, add
 
 _ROUNDING = 1e-14
 # Statements that agree to this share of their scale are consistent.
-_AGREEMENT = 1e-12
+AGREEMENT = 1e-12
 _LP_POINTS = 1500
 
 
@@ -44,7 +44,9 @@ def dependences(system: System, table: Table) -> Iterator[tuple[int, np.ndarray,
     """Equalities that earlier ones determine: the row, weights with constant h, and h's share."""
     rows = np.flatnonzero(system.equalities)
     features = table.features[rows, :: 1 + len(table.index) // 1000 | 1]
-    scale = np.maximum(np.median(abs(features), axis=1), 1e-3 * abs(system.targets[rows]))
+    scale = np.maximum(
+        np.sort(abs(features))[:, features.shape[1] // 2], 1e-3 * abs(system.targets[rows])
+    )
     scale[scale == 0] = 1.0
     matrix = np.vstack([np.ones(features.shape[1]), features / scale[:, None]])
     matrix /= abs(matrix).max(axis=0)
@@ -114,7 +116,7 @@ def verify(system: System, mesh: Mesh, weights: np.ndarray) -> Proof | None:
         if not system.reverse:
             possible &= nodes.logs(system.prior)[0] > -np.inf
         if flat is None:
-            moving = (possible & (abs(h) > _AGREEMENT * (constant + size))).reshape(len(mesh), -1)
+            moving = (possible & (abs(h) > AGREEMENT * (constant + size))).reshape(len(mesh), -1)
             present = mesh.patch[possible.reshape(len(mesh), -1).any(axis=1)]
             flat = np.setdiff1d(present, mesh.patch[moving.any(axis=1)])
             if not moving.any():
@@ -137,7 +139,7 @@ def verify(system: System, mesh: Mesh, weights: np.ndarray) -> Proof | None:
             break
         mesh = mesh.halves(flags)
     assert flat is not None
-    floor = add(*terms, Constant(4 * _AGREEMENT * constant))
+    floor = add(*terms, Constant(4 * AGREEMENT * constant))
     return Proof(weights, floor if len(flat) else None)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from mce.compiling.model import Model, Params
 from mce.continuous.density import Density
+from mce.continuous.endings import Start
 from mce.continuous.framing import node_quantiles
 from mce.continuous.marginal import Marginal
 from mce.continuous.sampling import draw
-from mce.continuous.search import Start
 from mce.continuous.translation import prior_measure
 from mce.errors import InputError
 from mce.language.expressions import Variable
@@ -123,7 +123,7 @@ class ContinuousSolution(Solution):
 
     def _prior_text(self) -> str:
         if self.direction == "reverse" and not self.has_prior and self._prior is not None:
-            return repr(float(np.exp(-self._prior.log_mass)))
+            return f"{np.exp(-self._prior.log_mass):.13g}"
         return super()._prior_text()
 
 

@@ -12,11 +12,11 @@ from mce.compiling.model import Model, Params
 from mce.compiling.pieces import pieces_of
 from mce.continuous.density import Density
 from mce.continuous.diagnosis import optimum
+from mce.continuous.endings import Found, Start
 from mce.continuous.fitting import normalised
 from mce.continuous.floors import with_floors
 from mce.continuous.mesh import Nodes
 from mce.continuous.rules import gauss
-from mce.continuous.search import Found, Start
 from mce.continuous.solution import ContinuousSolution
 from mce.continuous.system import System, Table
 from mce.continuous.translation import prior_measure, system_of
@@ -41,7 +41,7 @@ def solve(
     with np.errstate(all="ignore"):
         system, found, density = _optimum(model, params, None if start is None else start.start)
         agreement, note = None, f'method="{method}"'
-        stated = system.without(~found.system.bounded)
+        stated = replace(system.without(~found.system.bounded), prior=found.system.prior)
         if method == "conic":
             found = _by_conic_engine(stated, found, solver)
             density = replace(density, expression=found.system.density(found.tilt))
@@ -80,6 +80,11 @@ def _fit(model: Model, system: System, found: Found, certificate: Certificate) -
         fit.remarks.append(
             "The statements force the density to 0 on part of the region, which no finite "
             "multipliers can do. Those shown hold on the rest."
+        )
+    if found.system.prior is not system.prior:
+        fit.remarks.append(
+            "Some mass lies where the prior is 0, which the formula cannot express. It is spread "
+            "evenly there; other ways to spread it are as good."
         )
     return fit
 

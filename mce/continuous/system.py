@@ -14,7 +14,9 @@ from mce.continuous.density import Density
 from mce.continuous.mesh import Nodes
 from mce.continuous.region import Domain, Frame, Region
 from mce.language.expressions import Constant, Expression, add
-from mce.program.program import centres
+
+# In reverse, mass may go where the prior has none, so every node gets this much.
+LEAST_LOG_PRIOR = -650.0
 
 
 class Tilt(NamedTuple):
@@ -42,6 +44,7 @@ class System:
     features: Sequence[Expression]
     lower: np.ndarray
     upper: np.ndarray
+    targets: np.ndarray  # one bound of each row as stated, on which its feature is centred
     sd: np.ndarray
     positions: np.ndarray
     conditions: Sequence[Expression | None]
@@ -52,10 +55,6 @@ class System:
     @property
     def domain(self) -> Domain:
         return self.region.domain
-
-    @cached_property
-    def targets(self) -> np.ndarray:
-        return centres(self.lower, self.upper)
 
     @cached_property
     def bounded(self) -> np.ndarray:
@@ -80,8 +79,10 @@ class System:
         log_prior = nodes.log_weight
         if self.prior is not ONE:
             log_prior = log_prior + nodes.logs(self.prior)[0]
-        if self.reverse:  # mass may go where the prior has none
-            log_prior = np.where(nodes.log_weight > -np.inf, np.maximum(log_prior, -650.0), np.nan)
+        if self.reverse:
+            log_prior = np.where(
+                nodes.log_weight > -np.inf, np.maximum(log_prior, LEAST_LOG_PRIOR), np.nan
+            )
         features = np.zeros((len(origin), *nodes.shape))
         for row, feature, bounded in zip(features, self.centred(origin), self.bounded):
             if bounded:

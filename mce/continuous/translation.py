@@ -83,14 +83,14 @@ def system_of(model: Model, params: Params, means: Sequence[float] | np.ndarray 
             features.append(prepare(component(piece.part.feature, index), params))
             conditions.append(None if given is None else prepare(component(given, index), params))
             positions.append(piece.statement.position)
-    reverse = model.direction.name == "reverse"
+    reverse, targets = model.direction.name == "reverse", centres(lower, upper)
     domain, prior, proper = _ground(model, params, reverse)
     frame = plain_frame(domain) if proper is None else proper.mesh.frame
     if not reverse:
-        frame = guess_frame(domain, features, centres(lower, upper), frame)
+        frame = guess_frame(domain, features, targets, frame)
     domain = replace(domain, marks=domain.marks + bumps(features))
     region = Region(domain, [*features, prior])
-    rows = features, lower, upper, sd, np.array(positions, dtype=int), conditions
+    rows = features, lower, upper, targets, sd, np.array(positions, dtype=int), conditions
     return System(region, frame, *rows, prior, proper, reverse)
 
 

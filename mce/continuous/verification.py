@@ -93,7 +93,7 @@ def check(
     misses = abs(pressed - aim)[rows] / np.maximum(sizes[rows], 1e-300)
     residual = float(np.max(misses, initial=abs(totals[0] - 1)))
     gap = float(abs(tilt.theta[rows] @ (pressed - aim)[rows]))
-    beyond = ((result.mesh.hi > mesh.reach) & np.isinf(mesh.arms[result.mesh.patch, :, 3])).any(1)
+    beyond = result.mesh.remoteness > mesh.reach
     outside = float(((result.weights * beyond) @ result.sizes / result.size).max())
     allowed = max(limit, 8 * noise)
     passed = not negative and max(residual, result.error) <= allowed
