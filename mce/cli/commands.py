@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,13 @@ def _problem(
 @click.option("--solver", default="CLARABEL", show_default=True, help="CVXPY's conic solver.")
 @_set("NAME=VALUE", "Give a parameter a value. Repeatable.")
 @_json
-@click.option("--out", type=_PATH, metavar="FILE.csv", help="Write outcomes or rows with weights.")
+@click.option(
+    "--out",
+    type=_PATH,
+    metavar="FILE.csv",
+    help="Write outcomes or rows with weights. For a folder of data, name a new folder.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="The Dask cluster for a folder of data.")
 @click.option("--plot", type=_PATH, metavar="FILE.png", help="Draw the solution (png, svg, pdf).")
 def solve(
     file: Path,
@@ -78,10 +85,11 @@ def solve(
     assignments: Sequence[str],
     as_json: bool,
     out: Path | None,
+    scheduler: str | None,
     plot: Path | None,
 ) -> None:
     """Solve a problem and print its certified answer."""
-    with reporting(as_json):
+    with reporting(as_json), _connected(scheduler):
         params = parse_assignments(assignments)
         for name, value in params.items():
             if np.ndim(value):
@@ -90,6 +98,8 @@ def solve(
                     "or use mce sweep."
                 )
         problem = _problem(file, direction, params)
+        if scheduler is not None and not problem.space.is_partitioned:
+            raise InputError('--scheduler needs data = "..." to name a folder of Parquet files.')
         if out:
             _check_table_destination(out, file, problem)
             if problem.space.is_continuous:
@@ -110,13 +120,26 @@ def solve(
             show(solution)
 
 
+def _connected(scheduler: str | None) -> AbstractContextManager[Any]:
+    if scheduler is None:
+        return nullcontext()
+    from mce.cluster.folders import connect
+
+    return connect(scheduler)
+
+
 def _check_table_destination(path: Path, file: Path, problem: Problem) -> None:
+    space: Any = problem.space
+    if space.is_partitioned:
+        space.table.check_destination(path)
+        return
     writing.check_destination(path, file, problem.space)
     if path.suffix.lower() not in (".csv", ".tsv", ".txt", ""):
         raise InputError(f"--out writes CSV text, so name the file {path.with_suffix('.csv')}.")
 
 
 def _prepare_plot(path: Path, file: Path, problem: Problem) -> None:
+    problem.space.require_in_memory("--plot", "Leave it out.")
     writing.check_destination(path, file, problem.space)
     if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps"):
         raise InputError(f"--plot needs a name that ends in .png, .svg or .pdf, not {path}.")

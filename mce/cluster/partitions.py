@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mce.errors import Error
+from mce.errors import Error, SolverError
 from mce.extras import require
 
 dask = require("dask", "dask", "A sample in partitions")
@@ -42,7 +42,13 @@ class Runner:
 
     def run(self, graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
         self.passes += 1
-        return list(self._get(graph, keys))
+        try:
+            return list(self._get(graph, keys))
+        except distributed.KilledWorker as error:
+            raise SolverError(
+                "Several workers died on the same partition, most likely for want of memory. "
+                "Use smaller partitions, or workers with more memory."
+            ) from error
 
     def hold(self, graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
         """The values, or futures of them, which a scheduler rebuilds if their worker dies."""

@@ -21,6 +21,8 @@ from mce.spaces.tables import Table, distinct_names
 class Source(Table):
     """A Dask collection whose partitions each hold whole rows."""
 
+    is_partitioned = True
+
     def __init__(self, data: Any) -> None:
         super().__init__()
         self.data, self.runner = data, Runner(data)

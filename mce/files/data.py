@@ -10,7 +10,7 @@ from mce.errors import InputError, suggestion
 from mce.extras import require
 from mce.files.csv_layout import CsvSettings
 from mce.files.csv_table import CsvTable
-from mce.spaces.tables import FrameTable
+from mce.spaces.tables import FrameTable, Table
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
@@ -31,8 +31,14 @@ class ParquetTable(FrameTable):
         super().__init__(rows)
 
 
-def read_data(path: Path, csv_entries: dict[str, Any]) -> CsvTable | ParquetTable:
-    """The table in a Parquet file, by its suffix, or else in a CSV file."""
+def read_data(path: Path, csv_entries: dict[str, Any]) -> Table:
+    """The table in a folder of Parquet files, in one by its suffix, or else in a CSV file."""
+    if os.path.isdir(path):
+        from mce.cluster.folders import ParquetFolder
+
+        if csv_entries:
+            raise InputError(f"[csv] does not apply to the folder {path.name}. Remove it.")
+        return ParquetFolder(path)
     if not os.path.isfile(path):
         near = suggestion(path.name, os.listdir(path.parent)) if os.path.isdir(path.parent) else ""
         raise InputError(

@@ -39,6 +39,9 @@ def write_outcomes(path: Path, space: Space, p: np.ndarray) -> None:
 def write_rows(path: Path, sample: Sample, weights: Any) -> None:
     """The rows of a sample's data file, in that file's notation, each with its weight."""
     table: Any = sample.table
+    if sample.is_partitioned:
+        table.write(path, weights)
+        return
     if not isinstance(table, CsvTable):
         _write_extended(path, table.names, _rows(table.native), "weight", weights)
         return

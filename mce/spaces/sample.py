@@ -13,7 +13,7 @@ from mce.language.expressions import Columns, Event, Variable
 from mce.spaces.columns import Column
 from mce.spaces.frames import is_from_dask
 from mce.spaces.outcomes import Outcomes, Params
-from mce.spaces.tables import RowSubset, as_table
+from mce.spaces.tables import RowSubset, Table, as_table
 
 
 class Sample(Outcomes):
@@ -25,7 +25,8 @@ class Sample(Outcomes):
     """
 
     def __new__(cls, data: Any = None, where: Event | str | None = None) -> Sample:
-        if cls is Sample and is_from_dask(data):
+        partitioned = data.is_partitioned if isinstance(data, Table) else is_from_dask(data)
+        if cls is Sample and partitioned:
             cls = import_module("mce.cluster").PartitionedSample
         return super().__new__(cls)
 

@@ -22,6 +22,7 @@ class Table(ABC):
     size: int
     names: tuple[str, ...]
     index: Any = None  # the pandas index, if the rows have one
+    is_partitioned = False  # whether the rows stay on Dask workers
     missing_remedy = "Fill it in, or leave that row out of the data."
 
     def __init__(self) -> None:
