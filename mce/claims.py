@@ -58,7 +58,11 @@ def _check_one(model: Model, claim: Any, params: Params, tol: float, method: str
         "not_optimal": not facts.distance <= tol,
     }
     reason = next((name for name, failed in failures.items() if failed), None)
-    described = brief(claim, 300) if isinstance(claim, str | Expression) else _kind(claim)
+    described = (
+        brief(" ".join(str(claim).split()), 300)
+        if isinstance(claim, str | Expression)
+        else _kind(claim)
+    )
     verdict = Verdict(
         reason, facts.mass, facts.distance, float(excess), lines, solution, described, tol
     )

@@ -100,14 +100,15 @@ def solve_newton(program: Program, start: Array | None = None) -> Answer:
         with np.errstate(all="ignore"):
             if (start := newton.piloted(program)) is None:
                 program, forcing = reduced(program)
-    result = newton.solve(program, start)
-    if result.settled[0]:
-        report = audit(program, result.theta)
+    for _ in range(2):  # a quasi-Newton run may stop a step short
+        result = newton.solve(program, start)
+        if not result.settled[0]:
+            break
+        start, report = result.theta, audit(program, result.theta)
         if report.passed[0]:
-            dependent = result.dependent
-            return Answer(replace(program), result.theta, report, "newton", dependent, forcing)
+            return Answer(replace(program), start, report, "newton", result.dependent, forcing)
     with np.errstate(all="ignore"):
-        answer = _solve_carefully(program, result.theta if result.settled[0] else start)
+        answer = _solve_carefully(program, start)
     return replace(answer, forcing=np.union1d(answer.forcing, forcing))
 
 
@@ -197,6 +198,9 @@ def _best_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -
     for attempt in conic.candidates(program, conic.solver_named(solver), sets):
         for found in attempt:
             report = audit(found.program, found.theta, CONIC_TOLERANCE)
+            hidden = found.hidden_residual(report.attained, report.spread)
+            report.residual = np.maximum(report.residual, hidden)
+            report.passed &= hidden <= CONIC_TOLERANCE
             if best is None or report.error < best.audit.error:
                 best = Answer(found.program, found.theta, report, "conic", found.dependent)
         if best is not None and best.audit.error <= (1e-10 if program.size < 2000 else 1e-7):

@@ -12,7 +12,7 @@ from mce.backends import backend_for
 from mce.compiling.model import Model, direction_named, params_text, read_params
 from mce.compiling.naming import titled
 from mce.compiling.operators import Ground
-from mce.errors import InputError
+from mce.errors import InputError, suggestion
 from mce.language.constraints import Constraint
 from mce.language.expressions import Expression
 from mce.language.queries import value_of
@@ -80,12 +80,19 @@ class Problem(Displayed):
         other._model = replace(self._model, direction=direction_named(direction))
         return other
 
-    def _values(self, params: Values, arrays: bool = False) -> dict[str, Any]:
+    def _values(self, params: Values, arrays: bool = False, also: Any = None) -> dict[str, Any]:
+        """The defaults overridden by `params`, which `also` may use besides the model."""
         if params is None and not self.params:
             return {}
         values = read_params(params, self.params, arrays)
         for name in values.keys() & self.space.names:
             raise InputError(f"{name!r} is a variable of the space, so it cannot be a parameter.")
+        if self.params and (new := values.keys() - self.params.keys()):
+            # A misspelt name must not leave a default in force without a word.
+            used = self._model.parameters(also)
+            for name in sorted(new - used):
+                hint = suggestion(name, used | self.params.keys())
+                raise InputError(f"The problem has no parameter {name!r}.{hint}")
         return values
 
     def solve(self, params: Values = None, method: str = "auto", solver: str = "CLARABEL") -> Any:
@@ -114,7 +121,9 @@ class Problem(Displayed):
         """
         self.space.require_in_memory("A sweep", "Call solve for each value in turn.")
         model = self._model if prior is None else replace(self._model, prior=prior)
-        return sweeps.sweep(model, self._values(params, True), on_failure, cross_check, executor)
+        return sweeps.sweep(
+            model, self._values(params, True, prior), on_failure, cross_check, executor
+        )
 
     def check(
         self, claim: Any = None, params: Values = None, tol: float = 1e-6
@@ -127,7 +136,7 @@ class Problem(Displayed):
         claim = self.claim if claim is None else claim
         if claim is None:
             raise InputError("There is no claim to check. Pass one, such as check('exp(-x)').")
-        return claims.check(self._model, claim, self._values(params, True), tol)
+        return claims.check(self._model, claim, self._values(params, True, claim), tol)
 
     def bounds(self, statistic: Any, params: Values = None) -> tuple[Any, Any]:
         """The lowest and highest value over all distributions that meet the statements."""
@@ -136,11 +145,13 @@ class Problem(Displayed):
                 "Bounds are for finite spaces: on a continuous one, they are approached by point "
                 "masses that have no density. Use a Discrete variable on a fine grid."
             )
-        return backend_for(self._model).bounds(self._model, self._values(params), statistic)
+        return backend_for(self._model).bounds(
+            self._model, self._values(params, also=statistic), statistic
+        )
 
     def under_prior(self, statistic: Any, params: Values = None) -> Any:
         """The value of a statistic under the normalised prior."""
-        model, values = self._model, self._values(params)
+        model, values = self._model, self._values(params, also=statistic)
         if model.space.is_partitioned:
             return backend_for(model).prior_measure(model, values).value(statistic)
         if not model.space.is_continuous:

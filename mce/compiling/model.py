@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 
 from mce.errors import InputError, suggestion
 from mce.language.constraints import Constraint
-from mce.language.expressions import Parameter
+from mce.language.expressions import Expression, Parameter
 from mce.language.linear import Cells, Custom, Statement, VarianceFloor, lower
+from mce.language.statistics import Statistic
 from mce.language.text import as_constraint
 from mce.program.directions import DIRECTIONS, Forward, Reverse
 from mce.spaces import Sample, Space
@@ -49,6 +51,13 @@ class Model:
     def is_linear(self) -> bool:
         """Whether Newton can solve it: no statement is one that only CVXPY can state."""
         return not any(isinstance(s.parts[0], Custom | VarianceFloor) for s in self.statements)
+
+    def parameters(self, also: Any = None) -> set[str]:
+        """The words of the model and of `also` that could name a parameter."""
+        parts = [*self.constraints, self.space.where, self.prior, also]
+        kinds = (str, Expression, Statistic, Constraint)
+        text = " ".join(str(part) for part in parts if isinstance(part, kinds))
+        return set(re.findall(r"\w+\b(?!\()", text)) - set(self.space.names)
 
     @property
     def total(self) -> float | None:

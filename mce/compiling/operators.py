@@ -103,8 +103,8 @@ class Ground:
             own = [piece for piece in others if not small and self._is_narrow(piece)]
             groups = [(margins + own, self._tables(margins + own))] if margins or own else []
         else:
-            own = [piece for piece in others if not small and self._lies_ready(piece)]
-            groups = [([piece], self._in_place(piece)) for piece in own]
+            groups = [] if small else self._in_place(others)
+            own = [piece for group, _ in groups for piece in group]
             groups += [(margins, self._codes(margins))] if margins else []
         taken = set(map(id, own))
         if rest := [piece for piece in others if id(piece) not in taken]:
@@ -160,19 +160,27 @@ class Ground:
         features = Tables(space.shape, tables)
         return features if self._cut is None else features.take(self._cut)
 
-    def _lies_ready(self, piece: Piece) -> bool:
-        """Whether a sample's feature is best used as its own operator, without another copy."""
-        assert isinstance(piece.part, Row)
-        feature = piece.part.feature
-        if feature.op == "variable" and self.size >= _LONG_COLUMN:
-            return bool(self.feature(piece).flags.c_contiguous)
-        return bool(feature.names) and (feature.op == "columns" or piece.count >= 8)
-
-    def _in_place(self, piece: Piece) -> Features:
-        values = self.feature(piece)
-        if _is_sparse(values):
-            return Sparse(values.T)
-        return Dense(self.flat(values, piece.count).astype(float, copy=False).T)
+    def _in_place(self, pieces: list[Piece]) -> list[tuple[list[Piece], Features]]:
+        """Operators for those of a sample's features that need no copy, or no second one."""
+        sample = self.scope
+        groups: list[tuple[list[Piece], Features]] = []
+        assert isinstance(sample, Sample)
+        bare = [piece for piece in pieces if _column_names(piece)]
+        if bare and (view := sample.view([n for p in bare for n in _column_names(p)])) is not None:
+            groups.append((bare, Dense(view.T)))
+            pieces = [piece for piece in pieces if not _column_names(piece)]
+        for piece in pieces:
+            names = _column_names(piece)
+            if names and self.size >= _LONG_COLUMN and sample.lies_apart(names):
+                groups.append(([piece], stack([Dense(sample.column(n)[None]) for n in names])))
+            elif len(names) > 1 or piece.count >= 8:
+                values = self.feature(piece)
+                if _is_sparse(values):
+                    groups.append(([piece], Sparse(values.T)))
+                else:
+                    matrix = self.flat(values, piece.count).astype(float, copy=False)
+                    groups.append(([piece], Dense(matrix.T)))
+        return groups
 
     def _codes(self, pieces: Sequence[Piece]) -> Features:
         codes = [joint_codes(self.scope, p.part.names)[0] for p in pieces if type(p.part) is Cells]
@@ -195,6 +203,14 @@ class Ground:
                     f"finite at {self.describe(int(bad.argmax()))}. Leave that outcome out with "
                     "where=, or change the expression."
                 )
+
+
+def _column_names(piece: Piece) -> tuple[str, ...]:
+    """The columns that a Row's feature is, if it is nothing more."""
+    feature = piece.part.feature if isinstance(piece.part, Row) else None
+    if feature is None or feature.op not in ("variable", "columns"):
+        return ()
+    return feature.detail if feature.op == "columns" else (feature.detail,)
 
 
 def _is_sparse(values: Any) -> bool:

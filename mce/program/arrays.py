@@ -24,8 +24,8 @@ def pick(array: Array, members: Index) -> Array:
 
 def dot(left: Array, right: Array) -> Array:
     """The inner product of two stacks of columns, member by member."""
-    if left.shape == right.shape and left.shape[1] == 1:
-        return left[:, 0] @ right
+    if left.shape[1] == 1 and len(left) == len(right):
+        return left.T.dot(right)[0]
     return (left * right).sum(axis=0)
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,8 +16,9 @@ from mce.program.features import Dense, Features
 
 T = TypeVar("T")
 
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 # Passes are bound by memory, which a few threads saturate.
-_MAX_THREADS = 4
+_THREADS = min(_CORES or 1, 4)
 
 
 @dataclass(slots=True)
@@ -102,21 +104,32 @@ class Outcomes:
     def __len__(self) -> int:
         return len(self.blocks)
 
+    @property
+    def exchangeable(self) -> bool:
+        """Whether every k-th outcome is a fair sample, which fails in a product's order."""
+        return not self.in_memory or self.blocks[0].features.exchangeable
+
     def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
         """`function(block, *arguments)` for every block, in order."""
         blocks = self.blocks
-        if len(blocks) < 4:
+        if len(blocks) == 1:
+            return [function(blocks[0], *arguments)]
+        if _THREADS == 1:
             return [function(block, *arguments) for block in blocks]
+        results: list[Any] = [None] * len(blocks)
+        queue = iter(range(len(blocks)))
 
-        def run(share: Sequence[Block]) -> list[T]:
+        def work() -> None:
             with np.errstate(all="ignore"):
-                return [function(block, *arguments) for block in share]
+                for index in queue:
+                    results[index] = function(blocks[index], *arguments)
 
-        step = -(-len(blocks) // _threads())
-        first, *others = [blocks[start : start + step] for start in range(0, len(blocks), step)]
-        with ThreadPoolExecutor(_MAX_THREADS) as pool:
-            pending = pool.map(run, others)
-            return run(first) + [result for share in pending for result in share]
+        helpers = [_pool(os.getpid()).submit(work) for _ in range(_THREADS - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return results
 
     def summed(self, function: Callable[..., list[Array]], *arguments: Any) -> list[Array]:
         """The sums over all blocks of the new arrays that `function` returns."""
@@ -135,11 +148,12 @@ class Outcomes:
 
     def merged(self, stride: int = 1) -> Block:
         """Every `stride`-th outcome of each block, as one dense block in this process."""
-        columns, log_priors, positions, masses = zip(*self.map(_thin, stride))
+        columns, log_priors, positions, masses, conditions = zip(*self.map(_thin, stride))
         return Block(
             Dense(np.concatenate(columns, axis=1)),
             np.concatenate(log_priors),
             np.concatenate(positions),
+            None if conditions[0] is None else Dense(np.concatenate(conditions, axis=1)),
             p=None if masses[0] is None else np.concatenate(masses),
         )
 
@@ -176,13 +190,14 @@ def _with_masses(block: Block, positions: Array, masses: Array) -> Block:
     return replace(block, p=p)
 
 
-def _thin(block: Block, stride: int) -> tuple[Array, Array, Array, Array | None]:
+def _thin(block: Block, stride: int) -> tuple[Array | None, ...]:
     chosen = slice(0, None, stride)
     return (
         block.features.columns(chosen),
         block.full(block.log_prior)[chosen],
         _as_array(block.positions[chosen]),
         None if block.p is None else block.p[chosen],
+        None if block.conditions is None or stride > 1 else block.conditions.columns(chosen),
     )
 
 
@@ -199,6 +214,7 @@ def keep(block: Block, chosen: Array) -> Block | None:
     return block.take(np.flatnonzero(chosen)) if chosen.any() else None
 
 
-def _threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_THREADS)
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(_THREADS - 1, thread_name_prefix="mce")

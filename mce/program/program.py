@@ -14,7 +14,7 @@ from mce.program.features import Affine, Dense, Features, PerMember
 from mce.program.outcomes import Block, Outcomes, keep
 
 # Up to this many entries, features are copied and centred; larger ones are used in place.
-COPIED_ENTRIES = 1 << 18
+COPIED_ENTRIES = 1 << 17
 # A block's features stay in cache between computing its scores and its moments.
 BLOCK_ENTRIES = 400_000
 
@@ -88,7 +88,9 @@ class Program:
         block = Block(_centred(raw, centre, batch), log_prior, range(raw.size), conditions)
         blocks = [block]
         if in_blocks and isinstance(block.features, Affine):
-            step = max(min(BLOCK_ENTRIES // max(raw.rows, 1), 1 << 16), 2048)
+            longest = max(min(BLOCK_ENTRIES // max(raw.rows, 1), 1 << 15), 256)
+            count = -(-raw.size // longest)
+            step = -(-raw.size // (count + count % 2 * (count > 1)))  # even shares for two threads
             blocks = [block.take(slice(at, at + step)) for at in range(0, raw.size, step)]
         return cls.around(Outcomes(blocks), direction, lower, upper, centre, sd, total)
 
@@ -192,6 +194,20 @@ class Program:
         if not self.direction.needs_support:
             return self
         return replace(self, outcomes=self.outcomes.transform(_supported))
+
+    def without_repeats(self) -> tuple[Program, Array] | None:
+        """The program without equalities that its operator knows to repeat, and the rows left."""
+        if not self.outcomes.in_memory or len(self.outcomes) > 1:
+            return None
+        block = self.outcomes.blocks[0]
+        fewer = block.features.without_repeats(self.equalities)
+        if fewer is None:
+            return None
+        features, rows = fewer
+        variance = None if self.variance is None else self.variance[rows]
+        outcomes = Outcomes([replace(block, features=features)])
+        arrays = self.lower[rows], self.upper[rows], self.centre[rows]
+        return Program(outcomes, self.direction, *arrays, variance, self.log_total), rows
 
     def relaxed(self, kept: Array) -> Program:
         """The program without the bounds of the rows where `kept` is false."""

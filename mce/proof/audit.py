@@ -9,12 +9,13 @@ import numpy as np
 from mce.program import Program
 from mce.program.arrays import LAST_BITS, Array, dot
 from mce.program.directions import Direction
-from mce.program.outcomes import Block, Outcomes
+from mce.program.outcomes import Block, Outcomes, added
 
 NEWTON_TOLERANCE = 1e-10
 CONIC_TOLERANCE = 1e-6
-# A residual's divisor is first summed over this share of a large block. Smaller is stricter.
-_SHARE = 4
+# A residual's divisor is first summed over one in so many outcomes. A smaller one is stricter.
+_SHARE = 16
+_WHOLE = 2048
 _BLURRED = 1e-2
 
 
@@ -43,18 +44,16 @@ def audit(program: Program, theta: Array, tolerance: float = NEWTON_TOLERANCE) -
     θ supplies the lower bound on the divergence, so the proof stands wherever θ came from.
     """
     with np.errstate(all="ignore"):
-        result = _audit(program, theta, tolerance, _SHARE)
-        if program.size > 4096 and not result.passed.all():
-            result = _audit(program, theta, tolerance, 1)
-    return result
+        return _audit(program, theta, tolerance)
 
 
-def _audit(program: Program, theta: Array, tolerance: float, share: int) -> Audit:
+def _audit(program: Program, theta: Array, tolerance: float) -> Audit:
     bound = program.binding_bound(theta)
+    share = _SHARE if program.size > _WHOLE else 1
     outcomes, parts = program.outcomes.transform_and_map(
         _examine, program.direction, theta, bound, share
     )
-    attained, spread, divergence, balance = parts[0] if len(parts) == 1 else map(sum, zip(*parts))
+    attained, spread, divergence, balance = added(parts)
     # A soft row is at its optimum when it falls short of its target by variance·θ.
     reached = attained if program.variance is None else attained + program.variance * theta
     if program.has_inequalities:
@@ -67,6 +66,10 @@ def _audit(program: Program, theta: Array, tolerance: float, share: int) -> Audi
     if program.variance is not None:
         gap += np.where(program.variance > 0, violation**2 / program.variance, 0).sum(axis=0) / 2
     residual = (violation / (spread + 1e-320)).max(axis=0)
+    while share > 1 and residual.max() > tolerance:
+        share = max(int(share * tolerance / residual.max() / 1.5), 1)
+        (spread,) = outcomes.summed(_spread, bound, share)
+        residual = (violation / (spread + 1e-320)).max(axis=0)
     passed = np.maximum(residual, gap) <= tolerance
     if not passed.all():
         rounding = LAST_BITS * np.abs(program.centre + bound)
@@ -89,11 +92,18 @@ def _examine(
     else:
         dual = direction.conjugate(features.scores(theta), block)
     attained, divergence = features.moments(p), direction.divergence(p, block)
-    if share > 1 and block.size > 4096 and features.exchangeable:
-        some = slice(0, block.size // share)
+    judged = Block(features, block.log_prior, block.positions, block.conditions, block.offset, p)
+    balance = divergence + direction.surplus(p, block) + dual
+    return judged, [attained, *_spread(judged, bound, share), divergence, balance]
+
+
+def _spread(block: Block, bound: Array, share: int) -> list[Array]:
+    features, p = block.features, block.p
+    assert p is not None
+    if share > 1 and features.exchangeable:
+        some = slice(0, -(-block.size // share))
         spread = features.take(some).spread(p[some], bound)
     else:
         spread = features.spread(p, bound)
-    spread[0] = attained[0]
-    judged = Block(features, block.log_prior, block.positions, block.conditions, block.offset, p)
-    return judged, [attained, spread, divergence, divergence + direction.surplus(p, block) + dual]
+    spread[0] = p.sum(axis=0)
+    return [spread]

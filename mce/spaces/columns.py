@@ -158,6 +158,17 @@ def _is_missing(value: Any) -> bool:
 
 def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
     """Columns as an (n, k) float matrix: a view if they lie evenly spaced in one array."""
+    view = as_one_view(columns)
+    if view is not None:
+        return view
+    matrix = np.empty((len(columns[0]), len(columns)), order="F")
+    for position, column in enumerate(columns):
+        matrix[:, position] = column
+    return matrix
+
+
+def as_one_view(columns: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The float columns as a matrix without a copy, if their layout allows."""
     first = columns[0]
     steps = set(np.diff([column.__array_interface__["data"][0] for column in columns]).tolist())
     if len(steps) <= 1 and all(
@@ -169,10 +180,7 @@ def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
         strides = (first.strides[0], steps.pop() if steps else first.itemsize)
         shape = (len(first), len(columns))
         return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
-    matrix = np.empty((len(first), len(columns)), order="F")
-    for position, column in enumerate(columns):
-        matrix[:, position] = column
-    return matrix
+    return None
 
 
 def _owner(array: np.ndarray) -> np.ndarray:

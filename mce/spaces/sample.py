@@ -10,10 +10,10 @@ import numpy as np
 
 from mce.errors import InputError, suggestion
 from mce.language.expressions import Columns, Event, Variable
-from mce.spaces.columns import Column
+from mce.spaces.columns import Column, as_one_view
 from mce.spaces.frames import is_from_dask
 from mce.spaces.outcomes import Outcomes, Params
-from mce.spaces.tables import RowSubset, Table, as_table
+from mce.spaces.tables import RowSubset, SparseTable, Table, as_table
 
 
 class Sample(Outcomes):
@@ -131,6 +131,19 @@ class Sample(Outcomes):
         A missing value is NaN here: whoever meets one calls `check_complete` to name it.
         """
         return self.table.matrix([self._known(key) for key in keys])
+
+    def view(self, keys: Sequence[str]) -> np.ndarray | None:
+        """The same as `matrix`, if that takes no copy; otherwise None."""
+        if isinstance(self.table, RowSubset | SparseTable):
+            return None
+        return as_one_view([self.table.column(self._known(key)).values for key in keys])
+
+    def lies_apart(self, keys: Sequence[str]) -> bool:
+        """Whether each column is a contiguous array of floats, usable as it is."""
+        if isinstance(self.table, SparseTable) or self.view(keys) is not None and len(keys) > 1:
+            return False
+        columns = (self.table.column(key).values for key in keys)
+        return all(values.dtype == np.float64 and values.flags.c_contiguous for values in columns)
 
     def _factorise(self, name: str) -> tuple[np.ndarray, tuple[Any, ...]]:
         if name not in self._factorised:

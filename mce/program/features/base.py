@@ -47,10 +47,16 @@ class Features(ABC):
         """The operator for some members of a batch."""
         return self
 
+    def without_repeats(self, exact: Array) -> tuple[Features, Array] | None:
+        """A cheaper operator and its rows, if the structure shows that some `exact` rows follow
+        from other such rows and the total mass.
+        """
+        return None
+
     @property
     def gram_cost(self) -> float:
         """The work of `gram`, counted in passes of `scores` and `moments`."""
-        return 1 + self.rows / 6
+        return 1.2 + self.rows / 40
 
 
 class Subset(Features):
@@ -85,6 +91,10 @@ class Subset(Features):
 
     def take(self, outcomes: Index) -> Features:
         return Subset(self.whole, self.kept[outcomes])
+
+    def without_repeats(self, exact: Array) -> tuple[Features, Array] | None:
+        fewer = self.whole.without_repeats(exact)
+        return fewer and (Subset(fewer[0], self.kept), fewer[1])
 
     @property
     def gram_cost(self) -> float:

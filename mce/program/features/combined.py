@@ -57,7 +57,7 @@ class Stack(Features):
 
     @property
     def gram_cost(self) -> float:
-        return max(part.gram_cost for part, _ in self.parts) + len(self.parts) / 6
+        return max(part.gram_cost for part, _ in self.parts) + len(self.parts) / 20
 
 
 def _cross(tall: Features, short: Features, weights: Array) -> Array:
@@ -86,19 +86,21 @@ class Affine(Features):
 
     def scores(self, theta: Array) -> Array:
         scores = self.raw.scores(theta[1:])
-        scores += theta[0] - self.centre[:, 0] @ theta[1:]
+        scores += theta[0] - np.dot(self.centre[:, 0], theta[1:])
         return scores
 
     def moments(self, p: Array) -> Array:
-        mass = p.sum(axis=0, keepdims=True)
-        return np.concatenate([mass, self.raw.moments(p) - self.centre * mass])
+        moments = np.empty((self.rows, p.shape[1]))
+        mass = np.add.reduce(p, axis=0, out=moments[0])
+        np.subtract(self.raw.moments(p), self.centre * mass, out=moments[1:])
+        return moments
 
     def gram(self, weights: Array) -> Array:
         first = self.moments(weights)
         gram = np.empty((self.rows, self.rows, 1))
         gram[0] = gram[:, 0] = first
-        shift = self.centre * (first[1:] + self.centre * first[0] / 2).T
-        gram[1:, 1:, 0] = self.raw.gram(weights)[:, :, 0] - shift - shift.T
+        pair = np.hstack([self.centre, first[1:] + self.centre * first[0] / 2])
+        np.subtract(self.raw.gram(weights)[:, :, 0], pair @ pair[:, ::-1].T, out=gram[1:, 1:, 0])
         return gram
 
     def spread(self, p: Array, targets: Array) -> Array:
@@ -113,6 +115,10 @@ class Affine(Features):
 
     def take(self, outcomes: Index) -> Features:
         return Affine(self.raw.take(outcomes), self.centre)
+
+    def without_repeats(self, exact: Array) -> tuple[Features, Array] | None:
+        fewer = self.raw.without_repeats(exact[1:])
+        return fewer and (Affine(fewer[0], self.centre[fewer[1]]), np.r_[0, fewer[1] + 1])
 
     @property
     def gram_cost(self) -> float:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mce.program.arrays import Array, Index, pick
 from mce.program.features.base import Features
+
+# A narrow Gram matrix is summed over runs too short for BLAS to start threads, which only slow it.
+_RUN, _NARROW = 512, 48
 
 
 class Dense(Features):
@@ -18,23 +22,30 @@ class Dense(Features):
     def __init__(self, matrix: Array) -> None:
         self.matrix = matrix
         self.rows, self.size = matrix.shape
+        # `dot` is quicker to call and lets other threads run, but would copy a strided matrix.
+        self._times: Any = np.dot if matrix.flags.forc else np.matmul
 
     def scores(self, theta: Array) -> Array:
         if self.rows == 1:
             return self.matrix.T * theta
-        return self.matrix.T @ theta
+        return self._times(self.matrix.T, theta)
 
     def moments(self, p: Array) -> Array:
-        return self.matrix @ p
+        return self._times(self.matrix, p)
 
     def gram(self, weights: Array) -> Array:
         if weights.shape[1] > 1:
-            return (self._products @ weights).reshape(self.rows, self.rows, -1)
-        if self.size < 512:
-            return ((self.matrix * weights.T) @ self.matrix.T)[:, :, None]
+            return np.dot(self._products, weights).reshape(self.rows, self.rows, -1)
+        if self.size <= _RUN:
+            return np.dot(self.matrix * weights.T, self.matrix.T)[:, :, None]
         # BLAS halves the work when it sees a matrix times its own transpose.
         scaled = self.matrix * np.sqrt(weights.T)
-        return (scaled @ scaled.T)[:, :, None]
+        if self.rows > _NARROW:
+            return (scaled @ scaled.T)[:, :, None]
+        whole = self.size - self.size % _RUN
+        runs = scaled[:, :whole].reshape(self.rows, whole // _RUN, _RUN).transpose(1, 0, 2)
+        rest = scaled[:, whole:]
+        return ((runs @ runs.transpose(0, 2, 1)).sum(axis=0) + rest @ rest.T)[:, :, None]
 
     @cached_property
     def _products(self) -> Array:
@@ -50,9 +61,7 @@ class Dense(Features):
         return self.matrix[:, outcomes]
 
     def take(self, outcomes: Index) -> Features:
-        columns = self.columns(outcomes)
-        strided = isinstance(outcomes, slice) and outcomes.step is not None
-        return Dense(columns.copy(order="K") if strided else columns)
+        return Dense(self.columns(outcomes))
 
 
 class PerMember(Features):

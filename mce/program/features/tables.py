@@ -7,6 +7,7 @@ with a row per feature and a column per outcome is ever formed.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -58,6 +59,11 @@ class Tables(Margins):
         self._tables = [
             (chunks, rows, self._cell_of(table.axes, chunks))
             for table, chunks, rows in zip(tables, owners, spans(heights))
+        ]
+        self._indicators = [
+            (table.axes, rows)
+            for table, rows in zip(tables, spans(heights))
+            if table.values is None
         ]
         entries = []
         for table, (chunks, rows, cell) in zip(tables, self._tables):
@@ -128,19 +134,24 @@ class Tables(Margins):
         """For each set of chunks, its rows and their values on its cells."""
         groups = []
         for chunks, span in self._cells.items():
-            rows = np.r_[*(rows for owner, rows, _ in self._tables if owner == chunks)]
-            values = self._matrix[:, span].tocsr()[rows].toarray()
-            groups.append((chunks, rows, values.reshape(len(rows), *self._form(chunks))))
+            part = self._matrix[:, span]
+            rows = np.unique(part.indices)
+            if len(rows):
+                values = part.toarray()[rows]
+                groups.append((chunks, rows, values.reshape(len(rows), *self._form(chunks))))
         return groups
 
     def gram(self, weights: Array) -> Array:
-        known, gram = self._whole(weights), np.empty((self.rows, self.rows))
+        known, gram = self._whole(weights), np.zeros((self.rows, self.rows))
         for left_group, right_group in combinations_with_replacement(self._groups, 2):
             (first, rows, left), (second, others, right) = left_group, right_group
             parts = [first & second, first - second, second - first]
             joint = _regroup(self._margin(known, first | second)[None, ..., 0], parts)[0]
             left, right = _regroup(left, parts)[..., 0], _regroup(right, parts)
-            pushed = (left.transpose(1, 0, 2) @ joint).transpose(1, 0, 2)
+            if first == second:
+                pushed = left * joint[:, 0]
+            else:
+                pushed = (left.transpose(1, 0, 2) @ joint).transpose(1, 0, 2)
             block = pushed.reshape(len(rows), -1) @ right.reshape(len(others), -1).T
             gram[rows[:, None], others] = block
             gram[others[:, None], rows] = block.T
@@ -163,6 +174,26 @@ class Tables(Margins):
 
     def take(self, outcomes: Index) -> Features:
         return Subset(self, np.arange(self.size)[outcomes])
+
+    def without_repeats(self, exact: Array) -> tuple[Features, Array] | None:
+        # A cell stands for the interaction of the axes on which it is not at the first level.
+        # It adds nothing if an earlier margin covers those axes.
+        needed, covered = np.ones(self.rows, bool), [frozenset[int]()]
+        for axes, rows in self._indicators:
+            if exact[rows].all():
+                later = np.indices([self.shape[axis] for axis in axes]).reshape(len(axes), -1) > 0
+                for shared in {earlier.intersection(axes) for earlier in covered}:
+                    needed[rows] &= later[[axis not in shared for axis in axes]].any(axis=0)
+                covered.append(frozenset(axes))
+        kept = np.flatnonzero(needed)
+        if not 0 < len(kept) < self.rows:
+            return None
+        fewer = copy.copy(self)
+        vars(fewer).pop("_groups", None)
+        fewer.rows, fewer.partitions, fewer._indicators = len(kept), False, []
+        fewer._matrix = self._matrix[kept].tocsc()
+        fewer._transposed = fewer._matrix.T
+        return fewer, kept
 
     @cached_property
     def _rounds(self) -> list[tuple[Chunks, list[tuple[Chunks, slice, Array]]]]:
@@ -190,7 +221,7 @@ class Tables(Margins):
 
     @property
     def gram_cost(self) -> float:
-        return 2 + self.rows**2 / (self.size + 1e4)
+        return 1.5 + 3 * self.rows**2 / (self.size + 1e4)
 
 
 def _merge_short_axes(shape: Sequence[int]) -> list[list[int]]:

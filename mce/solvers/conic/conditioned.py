@@ -29,6 +29,16 @@ class Candidate:
     program: Program
     theta: Array
     dependent: Array
+    basis: Array  # combinations of the equalities that are orthonormal, with mean square 1
+
+    def hidden_residual(self, attained: Array, spread: Array) -> float:
+        """The residual in that basis. Nearly dependent rows can each look met while it is large."""
+        rows, program = len(self.basis), self.program
+        miss = np.abs(
+            self.basis.T @ np.where(program.equalities, (attained - program.lower)[:, 0], 0)[:rows]
+        )
+        rounding = np.abs(self.basis.T) @ (LAST_BITS * (np.abs(program.centre) + spread))[:rows, 0]
+        return float(np.max(miss - rounding, initial=0))
 
 
 def candidates(
@@ -59,7 +69,10 @@ def _attempt(
     # Each constraint comes with the combinations of the program's rows that it bounds.
     # Constants stand on the right, or Python might swap an equality's sides and flip its dual.
     stated: list[tuple[Array, cp.Constraint]] = []
-    equal, dependent = _equalities(program, matrix, orthonormal)
+    plain, whitened, dependent = _equalities(program, matrix)
+    basis = np.sqrt(block.size) * whitened
+    total = np.eye(program.rows)[:, :1] / np.sqrt(block.size)
+    equal = np.hstack([total, whitened if orthonormal else np.sqrt(block.size) * plain])
     stated.append((equal, (equal.T @ matrix) @ u == unit * np.eye(equal.shape[1])[0] * equal[0, 0]))
     lower, upper = program.loosened(np.zeros(1))
     for sign, bounds in (-1, lower[:, 0]), (1, upper[:, 0]):
@@ -91,12 +104,12 @@ def _attempt(
     own = replace(program, outcomes=Outcomes([replace(block, p=p[:, None])]))
     if not sets:
         rebuilt = replace(program, outcomes=Outcomes([block]))
-        return [Candidate(own, theta, dependent), Candidate(rebuilt, theta, dependent)]
+        return [Candidate(each, theta, dependent, basis) for each in (own, rebuilt)]
     cut = copy.cut(tie.dual_value, solver) if violation(sets, copy.embedding @ p) <= 1e-6 else None
     if cut is None:
         return []
     theta[0] -= cut.most
-    return [Candidate(with_cut(own, cut), np.vstack([theta, [[-1]]]), dependent)]
+    return [Candidate(with_cut(own, cut), np.vstack([theta, [[-1]]]), dependent, basis)]
 
 
 def _objective(
@@ -127,14 +140,13 @@ def _scaled(mix: Array, matrix: Array) -> Array:
     return mix / np.where(size > 0, size, 1)
 
 
-def _equalities(program: Program, matrix: Array, orthonormal: bool) -> tuple[Array, Array]:
-    """Combinations for the total mass and the independent equalities, and the rows left out."""
+def _equalities(program: Program, matrix: Array) -> tuple[Array, Array, Array]:
+    """The independent equalities scaled, the same orthonormalised, and the rows left out."""
     chosen = program.equalities.copy()
     chosen[0] = False
     rows, mix = np.flatnonzero(chosen), _against(program.lower[:, 0], chosen)
-    total = np.eye(program.rows)[:, :1] / np.sqrt(matrix.shape[1])
     if not len(rows):
-        return total, rows
+        return mix, mix, rows
     values = mix.T @ matrix
     # In units of their rounding error, rows are dependent where the pivot falls to about 1.
     size = np.abs(program.centre[rows, 0]) + np.sqrt((values**2).mean(axis=1))
@@ -143,9 +155,8 @@ def _equalities(program: Program, matrix: Array, orthonormal: bool) -> tuple[Arr
     factor, order = scipy.linalg.qr(centred.T, mode="r", pivoting=True)
     rank = np.count_nonzero(np.abs(factor.diagonal()) > 4 * np.sqrt(len(rows)))
     mix = _scaled(mix[:, order[:rank]], matrix)
-    if orthonormal and rank:
+    whitened = mix
+    if rank:
         factor = np.linalg.qr(matrix.T @ mix, mode="r")
-        mix = scipy.linalg.solve_triangular(factor, mix.T, trans="T", check_finite=False).T
-    elif rank:
-        mix *= np.sqrt(matrix.shape[1])
-    return np.hstack([total, mix]), np.sort(rows[order[rank:]])
+        whitened = scipy.linalg.solve_triangular(factor, mix.T, trans="T", check_finite=False).T
+    return mix, whitened, np.sort(rows[order[rank:]])

@@ -15,6 +15,7 @@ from mce.program.outcomes import Block
 
 # The weight of an outcome with no mass yet: it may get some, so the basis must not ignore it.
 _FLOOR = 1e-14
+_RARE = 1e-6
 
 
 class Basis:
@@ -63,8 +64,12 @@ class Basis:
         size, target = np.linalg.norm(self.even, axis=0), np.abs(program.centre[:, 0] + bound)
         rarity = np.linalg.norm(weighted, axis=0) ** 2 / size**2
         rarity = np.where(target > 0, np.minimum(rarity, target / size), rarity)
-        fixed = fixed[np.argsort(rarity[fixed], kind="stable")]
         weighted = np.vstack([weighted, np.sqrt(_FLOOR) * self.even])
+        # The others follow in pivoted order, which keeps the change of basis accurate.
+        columns = weighted @ change[:, fixed]
+        pivots = scipy.linalg.qr(columns / size[fixed], mode="r", pivoting=True, check_finite=False)
+        fixed = fixed[pivots[1]]
+        fixed = fixed[np.argsort(np.minimum(rarity[fixed], _RARE), kind="stable")]
         factor = _triangle([weighted @ change[:, np.r_[fixed, loose]]])
         count = len(fixed)
         if not factor.diagonal()[:count].all():

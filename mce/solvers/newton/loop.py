@@ -10,13 +10,12 @@ from mce.program import Program
 from mce.program.arrays import Array, dot, pick
 from mce.solvers.newton.dual import Point, evaluate
 from mce.solvers.newton.start import begin, can_thin, thinned
-from mce.solvers.newton.steps import Newton
+from mce.solvers.newton.steps import Newton, Raking
 
-# Multipliers that move by less than this share have stopped. On a boundary they never do.
-_STEADY = 1e-7
 # No distribution in float64 is this far from a prior, so a dual bound beyond it means trouble.
 _RUNAWAY = 1e9
 _PATIENCE = 3
+_FEW_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,14 @@ class Persistence:
     backtracks: int = 9
     # Once Φ has stopped falling, steps this long still count as progress, as toward a rare event.
     progress: float = np.inf
+    # A decrement that is small enough, and the share by which multipliers may then still move.
+    # On a boundary they never stop.
+    enough: float = 0.0
+    steady: float = 1e-7
+
+
+_PLAIN = Persistence()
+_PILOT = Persistence(iterations=25, enough=1e-5, steady=0.02)
 
 
 @dataclass(slots=True)
@@ -36,18 +43,32 @@ class Iterate:
     theta: Array
     settled: Array
     dependent: Array
-    hessian: Array
     iterations: int
 
 
-def solve(program: Program, start: Array | None = None, *, iterations: int = 60) -> Iterate:
+def solve(
+    program: Program, start: Array | None = None, persistence: Persistence = _PLAIN
+) -> Iterate:
     """Minimise the dual. Nothing here is trusted until the certificate has checked it."""
+    if program.rows > _FEW_ROWS and not Raking.suits(program):
+        fewer = program.without_repeats()
+        if fewer is not None and (start is None or not np.delete(start, fewer[1]).any()):
+            result = solve(fewer[0], None if start is None else start[fewer[1]], persistence)
+            return _widened(result, fewer[1], program.rows)
     with np.errstate(all="ignore"):
         point, stepper, sound = begin(program, start, _pilot)
-        result = iterate(program, point, stepper, stepper.scale(), Persistence(iterations))
+        result = iterate(program, point, stepper, stepper.scale(), persistence)
     if not sound:
         result.settled[:] = False
     return result
+
+
+def _widened(result: Iterate, rows: Array, count: int) -> Iterate:
+    """The result for a program of `count` rows, from that for some of them."""
+    theta = np.zeros((count, 1))
+    theta[rows] = result.theta
+    dependent = np.delete(np.arange(count), np.delete(rows, result.dependent))
+    return Iterate(theta, result.settled, dependent, result.iterations)
 
 
 def piloted(program: Program) -> Array | None:
@@ -57,8 +78,12 @@ def piloted(program: Program) -> Array | None:
 
 
 def _pilot(program: Program) -> tuple[Array, Array] | None:
-    result = solve(program, iterations=25)
-    return (result.theta, result.hessian) if result.settled[0] else None
+    result = solve(program, None, _PILOT)
+    if not result.settled[0]:
+        return None
+    point = evaluate(program, result.theta, curved=True)
+    assert point.hessian is not None
+    return point.theta, point.hessian
 
 
 def iterate(
@@ -70,12 +95,14 @@ def iterate(
     for count in range(1, persistence.iterations + 1):
         step, decrement = stepper.propose(program, point)
         alive, last = point.value > -_RUNAWAY, count == persistence.iterations
-        moving = (decrement > stepper.tolerance) & alive
+        moving = (decrement > max(stepper.tolerance, persistence.enough)) & alive
         # In a batch, retiring members costs more than a few spare steps on them.
         if last or np.count_nonzero(moving) <= 0.75 * len(active):
             length = np.abs(step * scale).max(axis=0)
             reach = 1 + np.abs(point.theta * scale).max(axis=0)
-            steady = ~moving & alive & (length <= _STEADY * reach)
+            steady = ~moving & alive & (length <= persistence.steady * reach)
+            if len(active) == len(settled) == np.count_nonzero(steady):
+                return Iterate(point.theta + step, steady, stepper.dependent, count)
             idle += ~(moving | (length > persistence.progress))
             done = steady | ~alive | (idle > _PATIENCE) | last
             theta[:, active] = np.where(steady, point.theta + step, point.theta)
@@ -88,7 +115,7 @@ def iterate(
                 step, scale = pick(step, rest), pick(scale, rest)
                 active, idle, decrement = active[rest], idle[rest], decrement[rest]
         point = _search(program, point, step, decrement, stepper.curved, persistence.backtracks)
-    return Iterate(theta, settled, stepper.dependent, stepper.hessian, count)
+    return Iterate(theta, settled, stepper.dependent, count)
 
 
 def _search(
@@ -98,7 +125,7 @@ def _search(
     trial = evaluate(program, point.theta + step, curved)
     rise = trial.value - point.value
     good = (rise <= -1e-4 * decrement) & (rise > -np.inf)
-    if good.all():
+    if np.count_nonzero(good) == len(good):
         return trial
     # Near the optimum, the fall in Φ is below its rounding error and the step is taken on trust.
     size = np.abs(program.centre) + np.abs(point.moments)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dposv, dpotrs
 
 from mce.program.arrays import Array
 
@@ -11,6 +11,8 @@ from mce.program.arrays import Array
 _RIDGE = 1e-14
 # Up to this size, elimination across a batch beats one LAPACK call per member.
 _VECTORISED_ROWS = 10
+# From here LAPACK starts threads, and SciPy's would compete with NumPy's, which are running.
+_THREADED_ROWS = 64
 _PATIENCE = 5
 
 
@@ -22,15 +24,25 @@ def solve_symmetric(hessian: Array, right: Array) -> Array:
     if batch > 1:
         return np.hstack([solve_symmetric(hessian[..., [k]], right[:, [k]]) for k in range(batch)])
     matrix, ridge = hessian[:, :, 0].copy(), _RIDGE
-    diagonal = matrix.reshape(-1)[:: rows + 1]
+    diagonal = matrix.ravel()[:: rows + 1]
     while ridge < 1:
         diagonal *= 1 + ridge
-        _, solution, failed = dposv(matrix.T, right)
-        if not failed:
+        solution = _cholesky_solve(matrix, right)
+        if solution is not None:
             return solution
         np.maximum(diagonal, 1e-300, out=diagonal)
         ridge *= 100
     return right / diagonal[:, None]
+
+
+def _cholesky_solve(matrix: Array, right: Array) -> Array | None:
+    if len(matrix) < _THREADED_ROWS:
+        _, solution, failed = dposv(matrix.T, right)
+        return None if failed else solution
+    try:
+        return dpotrs(np.linalg.cholesky(matrix).T, right)[0]
+    except np.linalg.LinAlgError:
+        return None
 
 
 def _eliminate(hessian: Array, right: Array) -> Array:

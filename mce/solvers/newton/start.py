@@ -11,7 +11,7 @@ from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.directions import Capped
-from mce.program.outcomes import Block, Outcomes
+from mce.program.outcomes import Outcomes
 from mce.solvers.newton.dual import Point, evaluate
 from mce.solvers.newton.redundancy import dependent_rows, truly_dependent
 from mce.solvers.newton.steps import Newton, QuasiNewton, Raking
@@ -53,7 +53,7 @@ def begin(program: Program, start: Array | None, pilot: Pilot) -> tuple[Point, N
     assert point.hessian is not None
     dependent = dependent_rows(program, point.hessian)
     sound = not len(dependent) or truly_dependent(program, point.hessian, dependent)
-    if gram_cost > 2.5:
+    if gram_cost > 1:
         return point, QuasiNewton(point.hessian, dependent, gram_cost), sound
     return point, Newton(point.hessian, dependent), sound
 
@@ -65,19 +65,14 @@ def _gram_cost(program: Program) -> float:
 
 
 def _stride(program: Program) -> int:
-    wanted = max(_MIN_THINNED, 100 * program.rows, min(program.size // 32, 1 << 16))
+    wanted = max(_MIN_THINNED, 60 * program.rows, min(program.size // 32, 1 << 18))
     return program.size // wanted | 1  # an odd stride seldom falls in step with periodic data
 
 
 def can_thin(program: Program) -> bool:
-    if _stride(program) < 5 or isinstance(program.direction, Capped):
+    if _stride(program) < 7 or isinstance(program.direction, Capped):
         return False
-    # A product space is in lattice order, where every k-th outcome is no fair sample.
-    return not program.outcomes.in_memory or all(program.outcomes.map(_is_sample))
-
-
-def _is_sample(block: Block) -> bool:
-    return block.features.exchangeable
+    return program.outcomes.exchangeable
 
 
 def thinned(program: Program) -> Program:

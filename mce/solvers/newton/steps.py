@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from mce.program import Program
@@ -10,6 +12,9 @@ from mce.program.features import Affine, Margins, Subset
 from mce.solvers.newton.dual import Point
 from mce.solvers.newton.quadratic import bounded_step, solve_symmetric, times
 from mce.solvers.newton.redundancy import NONE
+
+# The decrement per row that quasi-Newton aims at, which leaves residuals of about 1e-11.
+_GOAL = 1e-23
 
 
 class Newton:
@@ -79,12 +84,18 @@ class QuasiNewton(Newton):
         if self._last is not None and point.hessian is None:
             self._update(program, self._last[0], point)
         step, decrement = super().propose(program, point)
-        now = max(float(decrement[0]), 1e-300)
-        rate = 1e-3 if self._last is None else min(max(now / self._last[1], 1e-4), 0.9)
-        self.tolerance = 1e-23 / rate
-        passes_left = np.log(self.tolerance / now) / np.log(rate)
-        # A fresh Hessian ends the search in about four more passes.
-        self.curved = now > 1 or (point.hessian is None and passes_left > self._gram_cost + 5)
+        now = min(max(1e-60, float(decrement[0])), 1e60)
+        if point.hessian is None and self._last is not None:
+            rate = min(max(now / self._last[1], 1e-8), 0.9)
+        else:
+            rate = _fresh_rate(now)
+        # Cells left out as repeats collect the errors of the others, so tables aim lower.
+        goal = _GOAL * program.rows * (1 if program.outcomes.exchangeable else 1e-4)
+        stalled = now < 1e-18 and rate > 0.3
+        self.tolerance = Newton.tolerance if stalled else min(goal / rate, Newton.tolerance)
+        # The Hessian is recomputed at the next point if that beats both waiting and never.
+        later = [_passes(now * rate**wait, goal) + wait + self._gram_cost for wait in (1, 2)]
+        self.curved = now > 0.3 or later[0] <= min(later[1], _passes(now, goal, rate))
         self._last = point, now
         return step, decrement
 
@@ -93,8 +104,20 @@ class QuasiNewton(Newton):
         predicted = times(self.hessian, moved)
         gained, expected = dot(moved, change)[0], dot(moved, predicted)[0]
         if gained > 0 and expected > 0:
-            update = change * change.T / gained - predicted * predicted.T / expected
+            pair = np.hstack([change, predicted])
+            update = (pair / [gained, -expected]) @ pair.T
             self.hessian = self.hessian + update[:, :, None]
+
+
+def _fresh_rate(decrement: float) -> float:
+    """The factor by which each step shrinks the decrement, with a Hessian from this far out."""
+    return min(2 * decrement, 0.5)
+
+
+def _passes(decrement: float, goal: float, rate: float | None = None) -> int:
+    """The passes still to come after a point with this decrement."""
+    steps = math.log(goal / max(decrement, goal)) / math.log(rate or _fresh_rate(decrement))
+    return max(math.ceil(steps) - 1, 0)
 
 
 class Raking(Newton):
