@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,13 +27,16 @@ class ParquetFolder(FrameSource):
         if not any(file.suffix in _SUFFIXES for file in self.path.rglob("*")):
             raise InputError(f"The folder {path} holds no .parquet file.")
         with _naming_faults(f"{path} cannot be read as Parquet"):
-            super().__init__(frames.read_parquet(str(self.path), filesystem=_local_files()))
+            pattern = glob.escape(str(self.path))
+            super().__init__(frames.read_parquet(pattern, filesystem=_local_files()))
         self.runner = _FolderRunner(self.data, path)
 
     def check_destination(self, path: Path) -> None:
         """Refuse a place where the weighted rows would mix with other files."""
         if path.resolve().is_relative_to(self.path):
             raise InputError(f"{path} lies in the data of this problem. Write to another folder.")
+        if set("*?[") & set(str(path.resolve())):
+            raise InputError(f"Dask cannot write to {path}. Choose a path without *, ? or [.")
         taken = path.exists() and (not path.is_dir() or any(path.iterdir()))
         if taken or not path.parent.is_dir() or path.suffix.lower() in (".csv", ".tsv", ".txt"):
             raise InputError(

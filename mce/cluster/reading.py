@@ -24,9 +24,11 @@ Values = tuple[Any, ...]
 class Reader:
     """What a worker needs to see its rows as a part of the whole sample.
 
-    `labels` are those of all rows, or None for numbers. `levels` are those of the kept rows.
+    `names` include the columns that are not read, for suggestions. `labels` are those of all
+    rows, or None for numbers. `levels` are those of the kept rows.
     """
 
+    names: tuple[str, ...]
     where: Event | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
     labels: Mapping[str, Values | None] = field(default_factory=dict)
@@ -38,7 +40,7 @@ class Reader:
 
     def read(self, number: int | None, partition: Any) -> Part | None:
         """The rows that `where` keeps, if there are any."""
-        table: Table = _Relabelled(as_table(partition), number, self.labels)
+        table: Table = _Relabelled(as_table(partition), number, self)
         if table.size and self.where is not None:
             kept = evaluate(self.where, Sample(table), self.params)
             table = RowSubset(table, np.flatnonzero(np.broadcast_to(kept, table.size)))
@@ -66,10 +68,10 @@ class Part(Sample):
 class _Relabelled(Table):
     """A partition's table, with the labels of the whole sample."""
 
-    def __init__(self, own: Table, number: int | None, labels: Mapping[str, Values | None]) -> None:
+    def __init__(self, own: Table, number: int | None, reader: Reader) -> None:
         super().__init__()
-        self._own, self._number, self._labels = own, number, labels
-        self.names, self.size = own.names, own.size
+        self._own, self._number, self._labels = own, number, reader.labels
+        self.names, self.size = reader.names, own.size
 
     def describe(self, row: int) -> str:
         partition = "its partition" if self._number is None else f"partition {self._number}"

@@ -92,7 +92,7 @@ class PartitionedSample(Sample):
             {name: values for name, values in known.items() if names is None or name in names}
             for known in (self._labels, self._levels)
         )
-        return Reader(self.where, self._params, labels, levels)  # type: ignore[arg-type]
+        return Reader(self.names, self.where, self._params, labels, levels)  # type: ignore[arg-type]
 
     def _unlabelled(self, names: set[str]) -> list[str]:
         unknown = sorted(names - self._labels.keys())
