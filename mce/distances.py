@@ -41,7 +41,7 @@ def _masses(*distributions: Any) -> tuple[Array, Array]:
     spaces = [each.space for each in distributions if hasattr(each, "space")]
     if any(space.is_continuous for space in spaces):
         raise InputError("These distances are for finite spaces. For a density, use check.")
-    if len(spaces) == 2 and not _same_outcomes(*spaces):
+    if len(spaces) == 2 and not same_outcomes(*spaces):
         raise InputError(f"{spaces[0]!r} and {spaces[1]!r} do not list the same outcomes.")
     first, second = (_flat(each, spaces[0].shape if spaces else ()) for each in distributions)
     try:
@@ -54,7 +54,8 @@ def _masses(*distributions: Any) -> tuple[Array, Array]:
     return first, second
 
 
-def _same_outcomes(one: Any, other: Any) -> bool:
+def same_outcomes(one: Any, other: Any) -> bool:
+    """Whether masses on two spaces can be compared position by position."""
     if one.shape != other.shape or not (hasattr(one, "axis") and hasattr(other, "axis")):
         return bool(one.shape == other.shape)
     if one.names != other.names and set(one.names) == set(other.names):

@@ -37,13 +37,14 @@ def component_name(statement: Statement, index: int, scope: Any) -> str:
     assert isinstance(constraint, Comparison)
     statistic = constraint.statistic
     if not isinstance(statistic, Margin):
-        return str(_component(statistic, index) if statistic.width else statistic)
+        return str(statistic_component(statistic, index) if statistic.width else statistic)
     levels = [scope.levels(name)[0] for name in statistic.names]
     cell = np.unravel_index(index, [len(values) for values in levels])
     return f"{statistic}[{', '.join(value_text(values[i]) for values, i in zip(levels, cell))}]"
 
 
-def _component(statistic: Statistic, index: int) -> Statistic:
+def statistic_component(statistic: Statistic, index: int) -> Statistic:
+    """One component of a vector statistic."""
     def one(amount: Any) -> Any:
         return None if amount is None else as_amount(component(as_expression(amount), index))
 

@@ -1,0 +1,91 @@
+"""Distributions on a continuous space, evaluated on a grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mce.continuous.density import Density
+from mce.errors import InputError
+from mce.language.expressions import Expression
+from mce.plots.views import Scale, View, Window, widened
+from mce.program.arrays import Array
+from mce.results.solution import Solution
+from mce.spaces import Sample
+from mce.spaces.priors import values_on
+
+_CELLS = {1: 600, 2: 150}
+
+
+class Densities:
+    """A continuous solution, its prior if that is proper, and the other layers."""
+
+    def __init__(self, solution: Any, others: Sequence[Any]) -> None:
+        self.solution, self.layers = solution, [solution, *others]
+        self.names = solution.space.names
+        for other in others:
+            if isinstance(other, Solution) and not (
+                other.space.is_continuous and other.space.names == self.names
+            ):
+                raise InputError(f"{other.space!r} is not the solution's {solution.space!r}.")
+
+    def view(self, features: Sequence[Expression], windows: Sequence[Window | None]) -> View:
+        names = [feature.detail for feature in features if feature.op == "variable"]
+        if len(set(names)) < len(features):
+            raise InputError(f"A density is drawn along its variables: {', '.join(self.names)}.")
+        prior, scales = self.solution.prior_measure(), []
+        for name, window in zip(names, windows):
+            edges = np.linspace(*window or self._window(name, prior), _CELLS[len(names)] + 1)
+            # The middles of cells miss the poles that a density may have at its ends.
+            scales.append(Scale.between(name, "points", edges))
+        grid = dict(zip(names, np.meshgrid(*[s.positions for s in scales], indexing="ij")))
+        if len(names) < len(self.names):
+            layers = [self._marginal(layer, grid) for layer in self.layers]
+            return View(scales, "density", layers, prior and self._marginal(prior, grid))
+        points = [grid[name] for name in self.names]
+        inside = self._inside(grid)
+        layers = [self._joint(layer, points, inside) for layer in self.layers]
+        return View(scales, "density", layers, prior and self._joint(prior, points, inside))
+
+    def _window(self, name: str, prior: Any) -> Window:
+        axis = self.names.index(name)
+        window = self.solution.window()[axis]
+        for other in self.layers[1:]:
+            if isinstance(other, Solution):
+                window = widened(window, other.window()[axis])  # type: ignore[attr-defined]
+        if prior is None or not self.solution.has_prior:
+            return window
+        return widened(window, prior.marginal(name).ppf([0.005, 0.995]))
+
+    def _inside(self, grid: dict[str, Array]) -> Array:
+        space = self.solution.space
+        inside = np.all([(v.lo <= grid[v.name]) & (grid[v.name] <= v.hi) for v in space], axis=0)
+        if space.where is not None and inside.any():
+            points = Sample({name: values[inside] for name, values in grid.items()})
+            inside[inside] = values_on(points, space.where, self.solution.params, "region") > 0
+        if not inside.any():
+            raise InputError("The window misses the space. Choose another with window=.")
+        return inside
+
+    def _joint(self, layer: Any, points: list[Array], inside: Array) -> Array:
+        values, columns = np.full(inside.shape, np.nan), [each[inside] for each in points]
+        if _is_integrated(layer):
+            with np.errstate(over="ignore"):
+                values[inside] = np.exp(layer.logpdf(*columns))
+        else:
+            rows = Sample(dict(zip(self.names, columns)))
+            values[inside] = values_on(rows, layer, self.solution.params, "claim")
+        return np.where(np.isinf(values), np.nan, values)
+
+    def _marginal(self, layer: Any, grid: dict[str, Array]) -> Array:
+        if not _is_integrated(layer):
+            raise InputError("A claim is a joint density, so draw it without of=.")
+        [(name, values)] = grid.items()
+        return layer.marginal(name).pdf(values)
+
+
+def _is_integrated(layer: Any) -> bool:
+    """Whether it is a solution or a prior's measure, as opposed to a claim."""
+    return isinstance(layer, Solution | Density)
