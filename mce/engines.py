@@ -13,7 +13,7 @@ from mce.program.arrays import LAST_BITS, Array
 from mce.program.convex import ConvexSet
 from mce.program.directions import FORWARD
 from mce.program.outcomes import Block, Outcomes
-from mce.proof.audit import CONIC_TOLERANCE, Audit, audit
+from mce.proof.audit import CONIC_TOLERANCE, NEWTON_TOLERANCE, Audit, audit
 from mce.proof.faces import without_forced_zeros
 from mce.proof.hull import Hull, Proof
 from mce.solvers import newton
@@ -152,7 +152,7 @@ def _solve_carefully(whole: Program, start: Array | None) -> Answer:
             if done or stale > _STALE_ROUNDS:
                 break
         if best is not None and best.audit.passed[0]:
-            return _split_evenly(best) if program.direction.name == "reverse" else best
+            return _split_evenly(best)
     assert best is not None
     raise SolverError(f"Newton found no certified answer: {_shortfall(best.audit)}.")
 
@@ -163,7 +163,10 @@ def _shortfall(report: Audit) -> str:
 
 def _split_evenly(answer: Answer) -> Answer:
     """Share out the mass on outcomes of negligible prior, where the divergence cannot tell how."""
-    tie = Tie.find(answer.program, answer.theta, answer.audit.attained)
+    if answer.program.direction.name == "forward":
+        return answer
+    tolerance = NEWTON_TOLERANCE if answer.engine == "newton" else CONIC_TOLERANCE
+    tie = Tie.find(answer.program, answer.theta, answer.audit.attained, tolerance / 10)
     if tie is None:
         return answer
     try:
@@ -171,7 +174,7 @@ def _split_evenly(answer: Answer) -> Answer:
     except NoSolution:
         raise SolverError("The mass outside the prior's support could not be shared out.") from None
     program = tie.settled(answer.program, shares.program.outcomes)
-    report = audit(program, answer.theta)
+    report = audit(program, answer.theta, tolerance)
     if not report.passed[0]:
         raise SolverError(f"Sharing out the mass outside the prior failed: {_shortfall(report)}.")
     split = tie.program.direction is FORWARD or shares.split
@@ -188,7 +191,7 @@ def solve_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -
     if not answer.audit.passed[0]:
         raise SolverError(f"{solver} found no certified answer: {_shortfall(answer.audit)}.")
     answer.forcing = forcing
-    return answer
+    return answer if sets else _split_evenly(answer)
 
 
 def _best_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -> Answer | None:

@@ -83,7 +83,10 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
     *others, (last, index) = involved
     rows = np.zeros(hull.program.rows, bool)
     rows[[piece.start + i for piece, i in others]] = True
-    if hull.separate(rows) is not None:
+    row = last.start + index
+    # A linear program cannot resolve the range of a very rare event.
+    unresolved = 0 < abs(hull.program.centre[row, 0]) < 1e-8 * np.abs(hull.pool[row]).max()
+    if unresolved or hull.separate(rows) is not None:
         return lines
     name, ends = _range(compiled, hull, last, index, rows)
     if ends is None:

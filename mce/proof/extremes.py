@@ -31,7 +31,7 @@ def reach(
     above = above - typical * below
     shift = typical if denominator else typical + float(hull.program.centre[numerator, 0])
     least, most = -_greatest(hull, lines, -above, below), _greatest(hull, lines, above, below)
-    tidy = 1e-14 * (abs(least) + abs(most))
+    tidy = 1e-14 * max(abs(least), abs(most))
     lo, hi = (0.0 if abs(end) <= tidy else end for end in (shift + least, shift + most))
     return min(lo, hi), hi
 

@@ -27,19 +27,20 @@ class Tie:
     mass: float
 
     @classmethod
-    def find(cls, program: Program, theta: Array, attained: Array) -> Tie | None:
-        """The tie in a refined reverse solution, if it has one."""
+    def find(cls, program: Program, theta: Array, attained: Array, accuracy: float) -> Tie | None:
+        """The tie in a reverse solution whose denominators are this accurate, if it has one."""
         caps = program.direction.caps
-        tight = program.outcomes.transform(_tight, theta)
+        tight = program.outcomes.transform(_tight, theta, accuracy)
         if tight.size < 2 or (caps is not None and caps[1] < np.inf):
             return None
         block = tight.merged()
         assert block.p is not None
         mass, columns = float(block.p.sum()), block.features.columns(slice(None))
-        pressed = (theta != 0) | (program.lower == program.upper)
-        size = np.abs(columns).max(axis=1, keepdims=True) + np.abs(program.centre) + 1e-300
+        size = np.abs(columns).max(axis=1, keepdims=True)
+        pressed = (np.abs(theta) * size > 10 * accuracy) | (program.lower == program.upper)
+        size += np.abs(program.centre) + 1e-300
         independent = np.linalg.matrix_rank((columns / size)[pressed[:, 0]], 1e-10) == block.size
-        if mass < 1e-12 or independent:
+        if mass < accuracy / 10 or independent:
             return None
         columns = np.vstack([columns[:1], columns[1:] - columns[1:] @ block.p / mass])
         lower = np.where(pressed, 0, np.minimum(program.lower - attained, 0) / mass)
@@ -60,7 +61,9 @@ class Tie:
         return replace(program, outcomes=program.outcomes.with_masses(self.tied, masses))
 
 
-def _tight(block: Block, theta: Array) -> Block | None:
-    """The outcomes whose denominator is 0 to within the solve's accuracy."""
-    assert block.offset is not None
-    return keep(block, block.offset[:, 0] > -1e-11 * (1 + abs(theta[0, 0])))
+def _tight(block: Block, theta: Array, accuracy: float) -> Block | None:
+    """The outcomes whose denominator is 0, and whose prior is too small to hold their mass."""
+    scores = block.features.scores(theta) - 1 if block.offset is None else block.offset
+    return keep(
+        block, ((scores > -accuracy * (1 + abs(theta[0, 0]))) & (block.prior < accuracy))[:, 0]
+    )
