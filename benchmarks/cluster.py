@@ -51,19 +51,25 @@ def solve(files, sums):
     return seconds, sample.passes, np.abs(errors).max(), solution.certificate.residual
 
 
+def cpu_seconds(client):
+    """The processor time of the workers, and of this process with its scheduler."""
+    return time.process_time() + sum(client.run(time.process_time).values())
+
+
 def run(client, folder, counts, memory):
     files = [str(folder / f"{number:05}.parquet") for number in range(max(counts))]
     sums = np.array(client.gather(client.map(write_file, files, range(len(files)))))
     solve(files[:WORKERS], sums[:WORKERS].sum(axis=0))  # the workers import mce
     print(f"{WORKERS} workers of one thread, with {memory / 1e9:.2f} GB of memory in all")
-    print("       rows  Parquet GB  / memory  seconds  passes  ns per row     error  residual")
+    print("       rows  Parquet GB  / memory  seconds  passes  CPU ns/row     error  residual")
     for count in counts:
         stored = sum(Path(file).stat().st_size for file in files[:count])
+        before = cpu_seconds(client)
         seconds, passes, error, residual = solve(files[:count], sums[:count].sum(axis=0))
-        rows = count * FILE_ROWS
+        rows, work = count * FILE_ROWS, cpu_seconds(client) - before
         print(
             f"{rows:11,}  {stored / 1e9:10.2f}  {stored / memory:8.2f}  {seconds:7.1f}  {passes:6}"
-            f"  {1e9 * seconds / rows:10.0f}  {error:8.1e}  {residual:8.1e}",
+            f"  {1e9 * work / rows:10.0f}  {error:8.1e}  {residual:8.1e}",
             flush=True,
         )
 

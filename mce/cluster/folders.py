@@ -84,6 +84,8 @@ def _naming_faults(opening: str) -> Iterator[None]:
 
 def connect(address: str) -> Any:
     """A client of the scheduler at this address, which serves until it is closed."""
+    if not address.strip():  # Dask would start a cluster of its own
+        raise InputError("The scheduler's address is empty. It looks like tcp://HOST:8786.")
     try:
         return distributed.Client(address)
     except (OSError, ValueError) as error:

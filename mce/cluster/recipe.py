@@ -103,8 +103,8 @@ def _in_order(ground: Ground, pieces: Sequence[Piece]) -> Callable[[slice], Arra
     own = [replace(piece) for piece in pieces]
     number(own)
     features = ground.operator(own)
-    order = [row - 1 for piece in own for row in range(piece.start, piece.start + piece.count)]
-    return lambda rows: np.ascontiguousarray(features.columns(rows)[order])
+    order = np.r_[0:0, *(piece.rows for piece in own)] - 1
+    return lambda rows: features.columns(rows).take(order, axis=0)
 
 
 def names_in(pieces: Iterable[Piece], prior: Expression | None) -> set[str]:

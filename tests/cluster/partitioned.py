@@ -1,5 +1,7 @@
 """Survey-like rows, in memory and in awkward partitions."""
 
+from itertools import pairwise
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -28,7 +30,7 @@ def survey(size=3000, seed=0):
 
 def uneven(rows, shares=(0, 0, 0.0005, 0.1, 0.1, 0.65, 1, 1)):
     cuts = [round(share * len(rows)) for share in shares]
-    parts = [dask.delayed(rows.iloc[a:b], traverse=False) for a, b in zip(cuts, cuts[1:])]
+    parts = [dask.delayed(rows.iloc[a:b], traverse=False) for a, b in pairwise(cuts)]
     return dd.from_delayed(parts, meta=rows.iloc[:0])
 
 

@@ -8,9 +8,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from cluster.partitioned import REGIONS, assert_same, both, survey, uneven
 
 import mce
-from cluster.partitioned import REGIONS, assert_same, both, survey, uneven
 from mce import Counts, E, Marginal, Ratio
 
 ROWS = survey()

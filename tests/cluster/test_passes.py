@@ -8,9 +8,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from cluster.partitioned import REGIONS, both, survey, uneven
 
 import mce
-from cluster.partitioned import REGIONS, both, survey, uneven
 from mce import E, Marginal
 
 ROWS = survey(30_000)

@@ -7,9 +7,9 @@ import dask
 import dask.bag
 import numpy as np
 import pytest
+from cluster.partitioned import survey, uneven
 
 import mce
-from cluster.partitioned import survey, uneven
 from mce import InputError, Marginal, Problem, Sample, limits
 
 ROWS = survey(400)

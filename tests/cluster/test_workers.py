@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import signal
+import socket
 from concurrent.futures import ProcessPoolExecutor
 
 import dask
@@ -12,9 +13,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from cluster.partitioned import REGIONS, assert_same, both, survey, uneven
 
 import mce
-from cluster.partitioned import REGIONS, assert_same, both, survey, uneven
 from mce.cli import main
 from mce.cluster.partitions import Runner
 
@@ -121,6 +122,15 @@ def test_the_command_without_a_cluster(folder):
     ]:
         result = solve(folder, *options)
         assert (result.exit_code, message in result.output) == (2, True), result.output
+
+
+def test_the_command_names_a_scheduler_that_does_not_answer(folder):
+    assert "address is empty" in solve(folder, "--scheduler", "").output
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        silent.bind(("127.0.0.1", 0))
+        result = solve(folder, "--scheduler", f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+    assert result.exit_code == 2
+    assert "No Dask scheduler answers" in result.output
 
 
 def test_the_command_names_faulty_data(cluster, tmp_path):
