@@ -28,7 +28,7 @@ def check(model: Model, claim: Any, params: Params, tol: float) -> Verdict | Fam
     count = batch_size(params)
     if count is None:
         return _check_one(model, claim, params, tol, "auto")
-    members = [members_of(params, member) for member in range(count)]
+    members: list[Params] = [members_of(params, member) for member in range(count)]
     verdicts = []
     for values in members:
         try:

@@ -155,7 +155,7 @@ class Ground:
             if self.mask is not None and not np.isfinite(values).all():
                 others = tuple(set(range(len(shape))) - set(axes))
                 reached = self.mask.reshape(space.shape).any(axis=others, keepdims=True)
-                values = np.where(reached[..., None], values, 0)
+                values = np.where(np.expand_dims(reached, -1), values, 0)
             tables.append(Table(axes, values.reshape(-1, piece.count).T))
         features = Tables(space.shape, tables)
         return features if self._cut is None else features.take(self._cut)

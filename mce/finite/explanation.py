@@ -115,20 +115,23 @@ def _range(
         feature = component(part.feature, index)
         ends = _conditional_range(compiled, hull, rows, feature, part.condition)
         # The row is the statistic less its target, on the condition.
-        bound = constraint.upper if np.all(part.lower == -np.inf) else constraint.lower
+        bound = (
+            constraint.upper
+            if np.all(evaluate_constant(part.lower, params) == -np.inf)
+            else constraint.lower
+        )
         shift, factor = _entry(evaluate_constant(bound, params), index), 1.0
     else:
-        feature = component(part.feature, index) if isinstance(part, Row) else None
         ends = reach(hull, piece.start + index, rows=rows)
         factor = part.total or 1.0 if isinstance(part, Cells) else 1.0
         offset = 0.0 if isinstance(statistic, Margin) else statistic.offset
         shift = _entry(evaluate_constant(offset, params), index)
-    if not isinstance(statistic, Margin):
+    if isinstance(part, Row) and not isinstance(statistic, Margin):
         kinds = {term.kind for _, term in statistic.terms}
         if len(statistic.terms) == 1 and kinds - {"E", "P", "Var", "Cov"}:
-            if isinstance(part, Row) and part.condition is not None:
+            if part.condition is not None:
                 return name, None
-            name, shift = f"E({feature})", 0.0
+            name, shift = f"E({component(part.feature, index)})", 0.0
     return name, ends and (ends[0] * factor + shift, ends[1] * factor + shift)
 
 

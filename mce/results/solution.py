@@ -34,7 +34,13 @@ class Solution(Displayed, ABC):
     """
 
     # Worked out from the model on first use, or else before pickling, which leaves the model out.
-    _DERIVED = ("statements", "formula", "_by_statement", "_labels", "has_unique_multipliers")
+    _DERIVED: tuple[str, ...] = (
+        "statements",
+        "formula",
+        "_by_statement",
+        "_labels",
+        "has_unique_multipliers",
+    )
 
     def __init__(self, model: Model, params: Params, fit: Fit) -> None:
         self._model, self._fit = model, fit

@@ -60,7 +60,7 @@ class FiniteMeasure:
         try:
             values = evaluate(expression, scope, params)
         except InputError:  # an event may be undefined where there is no mass
-            held = self._members.any(axis=0)
+            held = np.asarray(self._members.any(axis=0))
             values = evaluate(expression, scope, params, within=held[..., None] if swept else held)
         if hasattr(values, "toarray"):
             return values, self._members

@@ -45,6 +45,7 @@ def sweep(model: Model, params: Params, on_failure: str, cross_check: Any, execu
         result.record(start, outcome)
         if any(isinstance(single, InputError) for single in outcome.singles.values()):
             break
+    faults: dict[int, Error]
     faults = {at: error for at, error in result.errors.items() if isinstance(error, InputError)}
     if faults or (result.errors and on_failure == "raise"):
         raise _naming_members(faults or result.errors, params, count)

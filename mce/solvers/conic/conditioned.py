@@ -94,7 +94,7 @@ def _attempt(
     if not run(cp.Problem(cp.Minimize(objective), constraints), solver, step):
         return []
 
-    theta = -sum(mix @ np.ravel(constraint.dual_value) for mix, constraint in stated)[:, None]
+    theta = -np.sum([mix @ np.ravel(each.dual_value) for mix, each in stated], axis=0)[:, None]
     theta[0] += 1 if program.direction.name == "reverse" else -1 - np.log(unit)
     p = np.maximum(np.asarray(u.value), 0)
     p /= p.sum()

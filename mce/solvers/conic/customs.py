@@ -13,7 +13,7 @@ from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.convex import ConvexSet, Cut
 from mce.program.outcomes import Block
-from mce.solvers.conic.running import gathered, matrix_of, run
+from mce.solvers.conic.running import gathered, matrix_of, run, value_of
 
 
 def constraints_on(p: cp.Variable, sets: Sequence[ConvexSet]) -> list[cp.Constraint]:
@@ -44,7 +44,7 @@ def violation(sets: Sequence[ConvexSet], masses: Array) -> float:
     if any(variable is not p for each in constraints for variable in each.variables()):
         # Constraints with variables of their own hold if some values of those meet them.
         nearest = cp.Problem(cp.Minimize(cp.norm1(p - masses)), constraints)
-        return float(nearest.value) if run(nearest, "CLARABEL") else np.inf
+        return value_of(nearest) if run(nearest, "CLARABEL") else np.inf
     p.value = masses
     with np.errstate(all="ignore"):
         return float(np.max([0, *(np.max(each.violation()) for each in constraints)]))
@@ -69,7 +69,7 @@ class Copy:
         problem = cp.Problem(cp.Maximize((values - middle) / size @ masses), self.constraints + tie)
         if not run(problem, solver):
             return Cut(np.zeros(len(values)), -1.0) if problem.status == cp.INFEASIBLE else None
-        return Cut(values, middle + size * problem.value) if problem.status in _SOLVED else None
+        return Cut(values, middle + size * value_of(problem)) if problem.status in _SOLVED else None
 
 
 _SOLVED = (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
@@ -94,7 +94,7 @@ def separating_cut(program: Program, sets: Sequence[ConvexSet], solver: str) -> 
     problem = cp.Problem(cp.Minimize(distance), constraints)
     if not run(problem, solver):
         return copy.cut(np.zeros(copy.p.size), solver)
-    cut = copy.cut(tie.dual_value, solver) if problem.value > 1e-7 else None
+    cut = copy.cut(tie.dual_value, solver) if value_of(problem) > 1e-7 else None
     # The margin covers the solver's own error in the cut's bound.
     return cut and Cut(cut.values, cut.most + 2e-8 * np.ptp(cut.values))
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC
 
 from mce.errors import InputError, suggestion
@@ -50,6 +51,10 @@ def run(problem: cp.Problem, solver: str, step: float = 0.8) -> bool:
         except cp.SolverError:
             return False
     return all(variable.value is not None for variable in problem.variables())
+
+
+def value_of(problem: cp.Problem) -> float:
+    return np.asarray(problem.value, dtype=float).item()
 
 
 def gathered(program: Program) -> Block:

@@ -88,7 +88,7 @@ def rebased(block: Block, change: Array) -> Block:
 def _triangle(factors: list[Array]) -> Array:
     """The square R of the stacked matrices."""
     width = factors[0].shape[1]
-    return np.linalg.qr(np.vstack([*factors, np.zeros((width, width))]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([*factors, np.zeros((width, width))]), mode="r"))
 
 
 def _even_factor(block: Block, typical: Array) -> Array:

@@ -88,7 +88,7 @@ class _Rounds:
         dense = entries <= _REBASED_ENTRIES or all(outcomes.map(_is_dense))
         self.basis = Basis(program) if dense else None
         self.persistence = Persistence(int(np.clip(3e8 / entries, 60, 1000)), 60, progress=0.01)
-        self.even = None if dense else sum(outcomes.map(_even_gram)) / program.size
+        self.even = np.empty(0) if dense else outcomes.summed(_even_gram)[0] / program.size
         self.state = Refined(theta, outcomes, self._dependent(program.equalities), False)
 
     def _dependent(self, fixed: Array) -> Array:
@@ -101,7 +101,7 @@ class _Rounds:
         program = self.program
         if not program.has_inequalities:
             return program.lower[:, 0], program.upper[:, 0]
-        spread = sum(self.state.outcomes.map(_spread, program.binding_bound(self.state.theta)))
+        (spread,) = self.state.outcomes.summed(_spread, program.binding_bound(self.state.theta))
         lower, upper = program.loosened(self.give * spread)
         return lower[:, 0], upper[:, 0]
 
@@ -157,13 +157,13 @@ def _is_dense(block: Block) -> bool:
     return block.features.is_dense
 
 
-def _spread(block: Block, bound: Array) -> Array:
+def _spread(block: Block, bound: Array) -> list[Array]:
     assert block.p is not None
-    return block.features.spread(block.p, bound)
+    return [block.features.spread(block.p, bound)]
 
 
-def _even_gram(block: Block) -> Array:
-    return block.features.gram(np.ones((block.size, 1)))
+def _even_gram(block: Block) -> list[Array]:
+    return [block.features.gram(np.ones((block.size, 1)))]
 
 
 def _log_prior_range(block: Block) -> tuple[float, float]:

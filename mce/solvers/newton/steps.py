@@ -150,7 +150,8 @@ class Raking(Newton):
         p = program.direction.link(block.scores(point.theta), block)[0]
         raw = block.features.raw  # type: ignore[attr-defined]
         if isinstance(raw, Subset):
-            raw, p = raw.whole, raw.padded(p)
+            p = raw.padded(p)
+            raw = raw.whole
         factors = np.ones(len(targets))
 
         def correction(rows: slice, masses: Array) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 
 from mce.program import Program
 from mce.program.arrays import Array, log_total
-from mce.program.directions import FORWARD, REVERSE
+from mce.program.directions import FORWARD, REVERSE, Direction
 from mce.program.features import Dense
 from mce.program.outcomes import Block, Outcomes, keep
 
@@ -46,6 +46,7 @@ class Tie:
         lower = np.where(pressed, 0, np.minimum(program.lower - attained, 0) / mass)
         upper = np.where(pressed, 0, np.maximum(program.upper - attained, 0) / mass)
         lower[0] = upper[0] = 1
+        direction: Direction
         if block.log_prior.max() == -np.inf:
             direction, log_prior = FORWARD, np.full((1, 1), -math.log(block.size))
         else:
