@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +54,9 @@ def panels(
     for spare in grid.flat[count:]:
         spare.remove()
     if title:
-        figure.suptitle(plain(title, int(13 * size[0])), fontsize="medium", usetex=False)
+        lines = textwrap.wrap(title, int(12 * size[0]), max_lines=2, placeholder=" ...")
+        heading = "\n".join(plain(line, len(line)) for line in lines)
+        figure.suptitle(heading, fontsize="medium", usetex=False)
     return list(grid.flat[:count])
 
 

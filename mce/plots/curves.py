@@ -55,8 +55,11 @@ def label_scale(axis: Any, scale: Scale) -> None:
     axis.set_label_text(plain(scale.title, 50))
     if scale.kind == "categories":
         inches = axis.axes.bbox.width / axis.axes.figure.dpi
-        name_ticks(axis, scale.names, int(10 * inches))
+        name_ticks(axis, scale.names, int(11.5 * inches))
     else:
+        axis.axes.ticklabel_format(axis=axis.axis_name, scilimits=(-3, 4))
+        if axis.axes.bbox.width < 3 * axis.axes.figure.dpi:
+            axis.axes.locator_params(axis.axis_name, nbins=5)
         axis.axes.set(**{f"{axis.axis_name}lim": scale.edges[[0, -1]]})
 
 

@@ -16,7 +16,8 @@ from mce.results.solution import Solution
 from mce.spaces import Sample
 from mce.spaces.priors import values_on
 
-_CELLS = {1: 600, 2: 150}
+# Unequal counts keep grid points off a diagonal border, where rounding would pick the side.
+_CELLS = {1: [600], 2: [150, 151]}
 
 
 class Densities:
@@ -36,8 +37,8 @@ class Densities:
         if len(set(names)) < len(features):
             raise InputError(f"A density is drawn along its variables: {', '.join(self.names)}.")
         prior, scales = self.solution.prior_measure(), []
-        for name, window in zip(names, windows):
-            edges = np.linspace(*window or self._window(name, prior), _CELLS[len(names)] + 1)
+        for name, window, cells in zip(names, windows, _CELLS[len(names)]):
+            edges = np.linspace(*window or self._window(name, prior), cells + 1)
             # The middles of cells miss the poles that a density may have at its ends.
             scales.append(Scale.between(name, "points", edges))
         grid = dict(zip(names, np.meshgrid(*[s.positions for s in scales], indexing="ij")))

@@ -32,17 +32,20 @@ def maps_of(view: View, labels: Sequence[str], prior: str | None) -> list[Map]:
     return maps
 
 
-def draw_maps(axes: Sequence[Any], view: View, maps: Sequence[Map], log: bool) -> None:
+def draw_maps(axes: Sequence[Any], view: View, maps: Sequence[Map], log: bool | None) -> None:
     """The first scale runs across. All maps but the errors share their colours."""
     from matplotlib.colors import LogNorm, Normalize
 
     top = max(np.nanmax(each.values) for each in maps if not each.is_error) or 1.0
-    shared = LogNorm(top / 10**_DECADES, top, clip=True) if log else Normalize(0, top)
+    floor, first = top / 10**_DECADES, maps[0].values
+    if log is None:  # on a linear scale, a heavy-tailed density is one dark speck
+        log = first.size > 1000 and bool(np.mean(first > np.nanmax(first) / 20) < 0.02)
+    shared = LogNorm(floor, top, clip=True) if log else Normalize(0, top)
     across, up = view.scales
     for ax, (title, values, is_error) in zip(axes, maps):
         reach = np.nanmax(np.abs(values)) or 1.0
         norm, colours = (Normalize(-reach, reach), "RdBu_r") if is_error else (shared, "Blues")
-        shown = np.maximum(values, shared.vmin) if log and not is_error else values
+        shown = np.maximum(values, floor) if log and not is_error else values
         mesh = ax.pcolormesh(
             across.edges, up.edges, shown.T, cmap=colours, norm=norm, rasterized=True
         )

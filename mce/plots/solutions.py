@@ -30,7 +30,7 @@ def solution(
     of: Any = None,
     labels: Sequence[str] | None = None,
     prior: bool = True,
-    log: bool = False,
+    log: bool | None = None,
     window: Any = None,
     ax: Any = None,
 ) -> Any:
@@ -49,14 +49,14 @@ def solution(
     if of is None and isinstance(source, Masses) and (len(space.names) > 2 or _is_sample(solution)):
         if window is not None:
             raise InputError("A window needs of= to say which variable it is for.")
-        return _overview(solution, source, names, backdrop, log, ax)
+        return _overview(solution, source, names, backdrop, bool(log), ax)
     chosen = space.names if of is None else of if isinstance(of, list | tuple) else [of]
     if len(chosen) not in (1, 2):
         raise InputError("of= takes one variable or expression, or a pair of them.")
     features = [as_feature(each, space.names) for each in chosen]
     view = source.view(features, _windows(window, len(features)))
     if len(features) == 1:
-        return _along_one(view, names, backdrop, log, ax, solution.title)
+        return _along_one(view, names, backdrop, bool(log), ax, solution.title)
     maps = maps_of(view, names, backdrop if solution.has_prior or _is_sample(solution) else None)
     columns = min(len(maps), 3)
     size = (max(3.9 * columns, 5.2), 3.4 * -(-len(maps) // columns) + 0.6 * (columns == 1))

@@ -30,7 +30,8 @@ def sweep(
     """Draw a value for each member against the parameter `over`, by default the first swept.
 
     `statistic` is a statistic, its text, an array with a value per member, or the name of one of
-    the sweep's arrays, such as "entropy" or "multipliers". The default is the divergence.
+    the sweep's arrays, such as "entropy" or "multipliers". The default is the divergence,
+    or the entropy of a density that has no prior.
     Calls on one `ax` add curves, which `label` tells apart.
     """
     if not isinstance(sweep, Sweep):
@@ -62,12 +63,12 @@ def sweep(
 def _values(sweep: Sweep, statistic: Any) -> tuple[str, list[str], Array]:
     """What the values are called, what each column is called, and the values by member."""
     if statistic is None:
-        has_divergence = not np.isnan(sweep.divergence).all() or len(sweep.errors) == len(sweep)
-        statistic = "divergence" if has_divergence else "entropy"
+        without_prior = sweep._run.model.prior is None and sweep.direction == "forward"
+        statistic = "entropy" if without_prior and sweep.space.is_continuous else "divergence"
     if isinstance(statistic, str) and statistic in _COLUMNS:
         return statistic, [statistic], getattr(sweep, statistic)[:, None]
     if isinstance(statistic, str) and statistic == "multipliers":
-        names = list(sweep.to_columns())[::-1][: sweep.multipliers.shape[1]][::-1]
+        names = [name for name in sweep.to_columns() if name.startswith("multiplier of ")]
         return names[0] if len(names) == 1 else statistic, names, sweep.multipliers
     if isinstance(statistic, str | Statistic):
         statistic = as_statistic(statistic, sweep.space.names)

@@ -19,8 +19,8 @@ _EXACT = 1e-9
 LEGEND = f"""\
 Values are means over the runs, with (standard deviations). KL is KL(estimate‖truth), L1 the total
 deviation, L2 the Euclidean distance. ME is maximum entropy, and MLP maximum log-probability.
-  DIFFERS  beyond {_STANDARD_ERRORS} standard errors of the difference and the paper's rounding
-  slight   the same, but within {_SLIGHT:.0%}
+  slight   further apart than the paper's rounding plus {_STANDARD_ERRORS} standard errors
+  DIFFERS  further than that by over {_SLIGHT:.0%} of the published value
   exact    below {_EXACT:.0e}: the method's form is the truth's, so any error is the solver's"""
 
 
@@ -58,8 +58,8 @@ class Entry:
         runs = SIMPLEX_RUNS if self.table in (5, 6, 7) else FAMILY_RUNS
         noise = math.hypot(self.standard_error, sd / math.sqrt(runs))
         rounding = 10.0 ** int(Decimal(self.published[0]).as_tuple().exponent) / 2
-        excess = abs(self.mean - mean) - rounding
-        if excess <= _STANDARD_ERRORS * noise:
+        excess = abs(self.mean - mean) - rounding - _STANDARD_ERRORS * noise
+        if excess <= 0:
             return ""
         return "slight" if excess <= _SLIGHT * mean else "DIFFERS"
 
