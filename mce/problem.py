@@ -11,7 +11,6 @@ from mce import claims, engines, sweeps
 from mce.backends import backend_for
 from mce.compiling.model import Model, direction_named, params_text, read_params
 from mce.compiling.naming import titled
-from mce.compiling.operators import Ground
 from mce.errors import InputError, suggestion
 from mce.language.constraints import Constraint
 from mce.language.expressions import Expression
@@ -152,12 +151,9 @@ class Problem(Displayed):
     def under_prior(self, statistic: Any, params: Values = None) -> Any:
         """The value of a statistic under the normalised prior."""
         model, values = self._model, self._values(params, also=statistic)
-        if model.space.is_partitioned:
-            return backend_for(model).prior_measure(model, values).value(statistic)
-        if not model.space.is_continuous:
-            ground = Ground(model.space, values)
-            return ground.measure(ground.masses_of(model.prior), model.total).value(statistic)
         measure = backend_for(model).prior_measure(model, values)
+        if not model.space.is_continuous:
+            return measure.value(statistic)
         if measure is None:
             raise InputError("This problem has no proper prior, so no statistic has a value there.")
         return value_of(as_statistic(statistic, model.space.names), measure, values)

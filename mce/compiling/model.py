@@ -43,6 +43,7 @@ class Model:
         names = space.names if len(space.names) < 30 else dict.fromkeys(space.names)
         parsed = [as_constraint(constraint, names) for constraint in constraints]
         if isinstance(space, Sample):
+            space.check_statements(parsed)
             space.expect_tables(parsed)
         statements = lower(parsed, None if space.is_continuous else lambda n: _levels(space, n))
         return cls(space, parsed, statements, prior, direction_named(direction), title)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mce import limits
+from mce.compiling.conditional import sparse_conditional
 from mce.compiling.model import Params
 from mce.compiling.pieces import Piece, number
 from mce.errors import InputError
@@ -22,7 +23,7 @@ from mce.program.features.tables import Table
 from mce.program.program import COPIED_ENTRIES
 from mce.spaces import Sample, Space
 from mce.spaces.measure import FiniteMeasure, WithMemberAxis, is_swept, joint_codes
-from mce.spaces.priors import log_weights
+from mce.spaces.priors import weighted
 
 # A sample's column of this length is worth using where it lies, in an operator of its own.
 _LONG_COLUMN = 200_000
@@ -54,9 +55,8 @@ class Ground:
 
     def masses_of(self, prior: Any) -> Array:
         """A prior in any form, normalised and in the space's shape. None is uniform."""
-        logs = log_weights(self.space, prior, self.params)
-        weights = np.ones(self.size) if logs is None else np.exp(logs - logs.max())
-        return self.spread_out(weights / weights.sum())
+        p = weighted(self.space, prior, self.params).p
+        return p if self.scope is self.space else self.spread_out(p)
 
     def describe(self, outcome: int) -> str:
         return self.space.describe(outcome if self.places is None else self.places[outcome])
@@ -83,7 +83,7 @@ class Ground:
         assert isinstance(row, Row)
         try:
             values = self.values(row.feature, swept)
-            if row.magnitude is not None:
+            if row.magnitude is not None and not _is_sparse(values):
                 # A value that differs from a conditional target only by rounding is on it.
                 size = self.values(row.magnitude, swept)
                 values = np.where(np.abs(values) < LAST_BITS / 2 * size, 0, values)
@@ -173,6 +173,8 @@ class Ground:
             names = _column_names(piece)
             if names and self.size >= _LONG_COLUMN and sample.lies_apart(names):
                 groups.append(([piece], stack([Dense(sample.column(n)[None]) for n in names])))
+            elif sample.is_sparse and (own := sparse_conditional(piece.part, sample, self.params)):
+                groups.append(([piece], own))
             elif len(names) > 1 or piece.count >= 8:
                 values = self.feature(piece)
                 if _is_sparse(values):

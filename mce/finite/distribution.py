@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from mce.compiling.model import Params
+from mce.compiling.model import Model, Params
 from mce.compiling.operators import Ground
 from mce.errors import InputError
 from mce.extras import require
@@ -16,6 +17,7 @@ from mce.language.text import as_event
 from mce.program.arrays import Array
 from mce.spaces import Sample, Space
 from mce.spaces.measure import FiniteMeasure
+from mce.spaces.priors import weighted
 
 
 class Distribution:
@@ -64,12 +66,13 @@ class Distribution:
         return pandas.Series(table.ravel(), index, name="probability")
 
     def given(self, evidence: Any) -> Distribution:
-        """The distribution conditional on an event."""
+        """The distribution conditional on an event. Its Counts are those of that part."""
         event, ground = as_event(evidence, self.space.names), self._ground
         p = self.p * ground.spread_out(ground.flat(ground.values(event)))
         if not p.any():
             raise InputError(f"The evidence {event} has probability 0, so nothing is given it.")
-        return Distribution(self.space, p / p.sum(), self.params)
+        total = self._total and self._total * float(p.sum())
+        return Distribution(self.space, p / p.sum(), self.params, total)
 
     def pdf(self, *coordinates: Any) -> Any:
         """The mass at these values of the variables, and 0 at values that they do not take."""
@@ -102,7 +105,7 @@ class Distribution:
         return self.space.align(weights, "weight") if isinstance(self.space, Sample) else weights
 
     def _total_of_weights(self, total: float | None) -> float:
-        if total is not None and not 0 < total < np.inf:
+        if total is not None and not (isinstance(total, Real) and 0 < total < np.inf):
             raise InputError(f"The total of the weights must be a positive number, not {total}.")
         return total or self._total or 1.0
 
@@ -113,9 +116,20 @@ class Distribution:
 
     def largest_weights(self, count: int = 5, total: float | None = None) -> dict[str, float]:
         """The heaviest outcomes, in words, with their weights."""
-        weights = np.asarray(self.weights(total)).ravel()
-        order = np.argsort(-weights, kind="stable")[:count]
+        if not (isinstance(count, int | np.integer) and count > 0):
+            raise InputError(f"Ask for a positive whole number of weights, not {count!r}.")
+        weights = self.p.ravel() * self._total_of_weights(total)
+        rank = max(len(weights) - count, 0)
+        heavy = np.flatnonzero(weights >= np.partition(weights, rank)[rank])
+        order = heavy[np.argsort(-weights[heavy], kind="stable")[:count]]
         return {self.space.describe(outcome): float(weights[outcome]) for outcome in order}
+
+
+def prior_measure(model: Model, params: Params) -> FiniteMeasure:
+    """The normalised prior, whose Counts have the problem's total."""
+    measure = weighted(model.space, model.prior, params)
+    measure.total = model.total
+    return measure
 
 
 def outcome_values(space: Space | Sample, outcomes: Array) -> Array:

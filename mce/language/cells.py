@@ -35,7 +35,11 @@ def lower_margin(
     equality = statement.lower is statement.upper
 
     def table(target: Any, open_end: float | None = None) -> np.ndarray:
-        array = arrange(target, margin, axes, unordered)
+        def allows_empty(entry: Any) -> bool:
+            is_floor = target is statement.lower
+            return isinstance(entry, float) and (entry in (0, open_end) if is_floor else entry >= 0)
+
+        array = arrange(target, margin, axes, unordered, allows_empty)
         if array.dtype.kind == "f" and not (is_open(target) and target == open_end):
             _check_entries(array, axes, None if equality else open_end)
         return array

@@ -14,6 +14,7 @@ from mce.language.literals import NUMBERS
 from mce.language.logarithms import signed_log
 from mce.language.operations import OPERATIONS, Operations, is_boolean
 from mce.language.slips import brief
+from mce.language.sparsity import sparse_value
 from mce.language.trees import gates
 
 Params = Mapping[str, Any]
@@ -82,6 +83,8 @@ def evaluate(
     if expression.op == "columns":
         matrix = scope.matrix(expression.detail)
         return matrix if matrix.dtype.kind == "f" else matrix.astype(float)
+    if (sparse := evaluate_sparse(expression, scope, params)) is not None:
+        return sparse
     walker = Walker(scope, params, operations)
     with np.errstate(all="ignore"):
         value = walker.value(expression)
@@ -94,6 +97,14 @@ def evaluate(
     if isinstance(expression, Event) or value.dtype.kind == "f":
         return value
     return value.astype(float)
+
+
+def evaluate_sparse(expression: Expression, scope: Scope, params: Params | None = None) -> Any:
+    """A vector's values as a sparse matrix, or None unless the scope and the expression allow."""
+    if not (expression.width and getattr(scope, "is_sparse", False)):
+        return None
+    with np.errstate(all="ignore"):
+        return sparse_value(expression, scope, Walker(scope, params).number)
 
 
 def evaluate_log(

@@ -309,7 +309,12 @@ class Constant(_Leaf):
                     "A pandas object cannot stand here. For a column of data, put it in a Sample "
                     'and write sample["name"].'
                 )
-            value = to_array(value, "A vector", limits.MAX_VECTOR_WIDTH)
+            if len(value[: limits.MAX_VECTOR_WIDTH + 1]) > limits.MAX_VECTOR_WIDTH:
+                raise InputError(
+                    f"A vector may have at most {limits.MAX_VECTOR_WIDTH:,} values. If this array "
+                    "has a value for each row, add it to the Sample's data as a column."
+                )
+            value = to_array(value, "A vector")
             value = value if value.dtype.kind in "OU" else value.astype(float)
             width = len(value)
             if not width:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,6 +18,7 @@ from mce.language.literals import is_labelled
 from mce.language.printing import value_text
 from mce.language.slips import SpellingError, brief
 from mce.language.statistics import Statistic
+from mce.language.tabulated import Tabulated, listed_cells
 
 
 class Margin(Statistic):
@@ -30,7 +31,8 @@ class Margin(Statistic):
     def __init__(self, *variables: Any) -> None:
         kind = type(self).__name__
         names: list[str] = []
-        for variable in variables:
+        listed = len(variables) == 1 and isinstance(variables[0], list | tuple)
+        for variable in variables[0] if listed else variables:
             if isinstance(variable, Columns):
                 names.extend(variable.keys)
             elif isinstance(variable, Variable | str):
@@ -53,6 +55,11 @@ class Margin(Statistic):
 
     def read_target(self, value: Any) -> Any:
         """A copy of the target: an amount for all cells, an array, or a dict by tuple of labels."""
+        if isinstance(value, Tabulated):
+            cells = self._cells(_flattened(value, 1), value.names)
+            return Tabulated(self.names, cells.items())
+        if (pairs := listed_cells(value, self.names)) is not None:
+            return self._cells(pairs, self.names)
         if is_labelled(value):
             return self._by_label(value)
         if not isinstance(value, list | tuple | range) and not getattr(value, "ndim", 0):
@@ -85,7 +92,10 @@ class Margin(Statistic):
             ]
         else:
             pairs = _flattened(labelled, len(self.names))
-        order = self._axis_order(axes)
+        return self._cells(pairs, axes)
+
+    def _cells(self, pairs: list[Any], axes: Sequence[Any]) -> dict[Any, Any]:
+        order = self._axis_order(list(axes))
         cells = {}
         for labels, entry in pairs:
             if len(labels) != len(self.names):
@@ -123,9 +133,16 @@ class Counts(Margin):
 
 
 def arrange(
-    target: Any, margin: Margin, levels: Sequence[Sequence[Any]], unordered: Sequence[str]
+    target: Any,
+    margin: Margin,
+    levels: Sequence[Sequence[Any]],
+    unordered: Sequence[str],
+    allows_empty: Callable[[Any], bool],
 ) -> np.ndarray:
-    """A target as an array with an axis per variable. It holds objects if it has parameters."""
+    """A target as an array with an axis per variable. It holds objects if it has parameters.
+
+    A level that no row of a sample has may be named, with an entry that `allows_empty`.
+    """
     shape = tuple(map(len, levels))
     if math.prod(shape) > limits.MAX_MARGIN_CELLS:
         raise InputError(
@@ -133,7 +150,8 @@ def arrange(
             "State margins of fewer variables."
         )
     if isinstance(target, dict):
-        return _matched(target, margin.names, [as_list(axis) for axis in levels]).reshape(shape)
+        axes = [as_list(axis) for axis in levels]
+        return _matched(target, margin.names, axes, unordered, allows_empty).reshape(shape)
     if not isinstance(target, np.ndarray):
         return np.broadcast_to(as_table([target]), shape)
     if unordered:
@@ -150,21 +168,39 @@ def arrange(
     return target.reshape(shape)
 
 
-def _matched(cells: dict[Any, Any], names: tuple[str, ...], levels: list[list[Any]]) -> np.ndarray:
-    joint = len(names) > 1
+def _matched(
+    cells: dict[Any, Any],
+    names: tuple[str, ...],
+    levels: list[list[Any]],
+    unordered: Sequence[str],
+    allows_empty: Callable[[Any], bool],
+) -> np.ndarray:
+    joint, whole = len(names) > 1, isinstance(cells, Tabulated)
+    strays = set()
     for axis, (name, known) in enumerate(zip(names, map(set, levels))):
-        for key in cells:
-            if (label := key[axis] if joint else key) not in known:
+        labels = {key: key[axis] if joint else key for key in cells}
+        # Beside a level that is not named, an unknown one is most likely misspelt.
+        may_lack = whole or (name in unordered and known <= set(labels.values()))
+        for key, label in labels.items():
+            if label in known:
+                continue
+            if not may_lack:
                 raise unknown_label(label, name, levels[axis])
+            if not allows_empty(cells[key]):
+                raise InputError(
+                    f"{unknown_label(label, name, levels[axis])} No weights can give it a share: "
+                    "merge it with another value, or leave it out of the target."
+                )
+            strays.add(key)
     keys = itertools.product(*levels) if joint else iter(levels[0])
-    if absent := math.prod(map(len, levels)) - len(cells):
+    if not whole and (absent := math.prod(map(len, levels)) - len(cells) + len(strays)):
         missing = itertools.islice((key for key in keys if key not in cells), 5)
         raise InputError(
             f"No value is given for {brief(', '.join(map(value_text, missing)))}"
             f"{f' and {absent - 5:,} more' if absent > 5 else ''}. Give every cell a value, "
             "0 if it is empty, or state single cells with P."
         )
-    return as_table([cells[key] for key in keys])
+    return as_table([cells.get(key, 0.0) for key in keys])
 
 
 def as_table(entries: list[Any]) -> np.ndarray:

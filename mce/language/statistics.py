@@ -25,6 +25,7 @@ from mce.language.constraints import Comparison, Constraint
 from mce.language.expressions import Event, Expression, as_expression, common_width, gathered
 from mce.language.literals import is_labelled
 from mce.language.printing import factor_text, signed_sum, value_text
+from mce.language.tabulated import only_row
 from mce.language.vectors import in_component_order
 
 
@@ -47,7 +48,7 @@ class Statistic:
         """A user's target, in the order of this statistic's components."""
         if type(value) is float:
             return value
-        if is_labelled(value):
+        if is_labelled(value := only_row(value)):
             value = in_component_order(value, self._labelled_part())
         target = as_amount(value)
         if (width := width_of(target)) is not None and width != self.width:

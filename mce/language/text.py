@@ -11,10 +11,11 @@ from mce.language import slips
 from mce.language.amounts import as_amount
 from mce.language.constraints import Comparison, Constraint, Ratio
 from mce.language.evaluation import unknown_variable
-from mce.language.expressions import Event, Expression, Undecided, as_expression
+from mce.language.expressions import Event, Expression, Undecided, Variable, as_expression
 from mce.language.margins import Margin, as_table
 from mce.language.parsing import Names, meaning, parse
 from mce.language.statistics import Combination, Functional, Statistic, require_event
+from mce.language.tabulated import Tabulated
 from mce.language.trees import replace_leaves
 
 
@@ -53,7 +54,9 @@ def as_event(value: Any, names: Names) -> Event:
 
 
 def parse_expression(value: Any, names: Names) -> Expression:
-    """An expression, from text, a number or an object."""
+    """An expression, from text, a number or an object. A column's bare name is that column."""
+    if isinstance(value, str) and value in (names or ()):
+        return Variable(value)
     found = parse(value, names) if isinstance(value, str) else value
     return _expression(as_expression(found), names)
 
@@ -93,7 +96,8 @@ def _amount(amount: Any, names: Names) -> Any:
     if isinstance(amount, Expression):
         return as_amount(_expression(amount, names))
     if isinstance(amount, dict):
-        return {key: _amount(entry, names) for key, entry in amount.items()}
+        cells = {key: _amount(entry, names) for key, entry in amount.items()}
+        return Tabulated(amount.names, cells.items()) if isinstance(amount, Tabulated) else cells
     if isinstance(amount, np.ndarray) and amount.dtype.kind == "O":
         return as_table([_amount(entry, names) for entry in amount.flat]).reshape(amount.shape)
     return amount

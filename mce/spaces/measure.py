@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError
+from mce.language.arrays import refuse_arrays_of_rows
 from mce.language.evaluation import evaluate
 from mce.language.expressions import Expression
 from mce.language.margins import Margin
 from mce.language.queries import value_of
 from mce.language.slips import brief
+from mce.language.tabulated import Tabulated
 from mce.language.text import as_statistic
 
 
@@ -50,6 +52,8 @@ class FiniteMeasure:
     def value(self, statistic: Any) -> Any:
         """A statistic or its text. A sample's table comes by label, as a dict."""
         statistic = as_statistic(statistic, self.scope.names)
+        if hasattr(self.scope, "row_counts"):
+            refuse_arrays_of_rows(statistic, self.scope.row_counts)
         value = value_of(statistic, self, self.params)
         return labelled_value(statistic, value, self.scope, self._batched)
 
@@ -120,7 +124,8 @@ def labelled_value(statistic: Any, value: Any, scope: Any, batched: bool = False
     if all(ordered):
         return value
     cells = value.reshape(len(value), -1).T if batched else value.ravel().tolist()
-    return dict(zip(product(*levels) if len(levels) > 1 else levels[0], cells))
+    keys = product(*levels) if len(levels) > 1 else levels[0]
+    return Tabulated(statistic.names, zip(keys, cells))
 
 
 def joint_codes(sample: Any, names: tuple[str, ...]) -> tuple[np.ndarray, list[int]]:

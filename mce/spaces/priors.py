@@ -18,7 +18,7 @@ from mce.language.evaluation import evaluate, evaluate_log
 from mce.language.expressions import Expression
 from mce.language.text import parse_expression
 from mce.spaces.labelled import in_outcome_order, is_labelled
-from mce.spaces.measure import WithMemberAxis
+from mce.spaces.measure import FiniteMeasure, WithMemberAxis
 from mce.spaces.outcomes import Params
 from mce.spaces.product import Space
 from mce.spaces.sample import Sample
@@ -48,6 +48,7 @@ def log_weights(
     *,
     batch: bool = False,
     may_vanish: bool = False,
+    what: str = "prior",
 ) -> np.ndarray | None:
     """The unnormalised log prior, -inf at its zeros; None if there is no prior.
 
@@ -55,7 +56,7 @@ def log_weights(
     """
     if prior is None:
         return None
-    support = _Support(space, params, "prior", batch)
+    support = _Support(space, params, what, batch)
     if isinstance(prior, str | Expression):
         logs = support.evaluate(prior, evaluate_log)
     elif is_distribution(prior):
@@ -74,13 +75,29 @@ def log_weights(
         support.refuse(logs == np.inf, "is infinite")
         member = f" in member {largest.argmin()}" if largest.size > 1 else ""
         if not may_vanish:
-            raise zero_prior(space, member)
+            raise zero_prior(space, member, what)
     return logs
 
 
-def zero_prior(space: Space | Sample, member: str = "") -> InputError:
+def weighted(
+    space: Space | Sample, weights: Any, params: Params, what: str = "prior"
+) -> FiniteMeasure:
+    """The distribution in proportion to weights in any form, with their sum as its total."""
+    scope, mask = space.kept(params) if isinstance(space, Sample) else space, space.mask(params)
+    logs = log_weights(space, weights, params, what=what)
+    if logs is None:
+        logs = np.zeros(space.size if mask is None else np.count_nonzero(mask))
+    masses = np.exp(logs - logs.max())
+    with np.errstate(over="ignore"):
+        total = float(masses.sum() * np.exp(logs.max()))
+    p = np.zeros(scope.size)
+    p[mask if scope is space and mask is not None else slice(None)] = masses / masses.sum()
+    return FiniteMeasure(scope, p.reshape(scope.shape), params or {}, total)
+
+
+def zero_prior(space: Space | Sample, member: str = "", what: str = "prior") -> InputError:
     kept = "" if space.where is None else " that where= keeps"
-    return InputError(f"The prior is zero on every outcome{kept}{member}. Give one some weight.")
+    return InputError(f"The {what} is zero on every outcome{kept}{member}. Give one some weight.")
 
 
 def is_distribution(obj: object) -> bool:
@@ -124,7 +141,10 @@ class _Support:
     def evaluate(self, obj: str | Expression, evaluator: Callable[..., Any]) -> np.ndarray:
         expression = parse_expression(obj, self.space.names)
         if expression.width is not None:
-            raise InputError(f"The {self.what} must be one number per outcome, not a vector.")
+            raise InputError(
+                f"The {self.what} must be one number per outcome, not a vector. Give an array or "
+                "an expression, not a mix of the two."
+            )
         within = None
         if self.mask is not None and self.scope is self.space:
             within = self.mask.reshape(self.space.shape + (1,) * self.batch)

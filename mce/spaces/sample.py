@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError, suggestion
+from mce.language.amounts import width_of
+from mce.language.arrays import refuse_arrays_of_rows
+from mce.language.constraints import Comparison
 from mce.language.expressions import Columns, Event, Variable
 from mce.spaces.columns import Column, as_one_view
 from mce.spaces.frames import is_from_dask
 from mce.spaces.outcomes import Outcomes, Params
-from mce.spaces.tables import RowSubset, SparseTable, Table, as_table
+from mce.spaces.tables import RowSubset, Table, as_table
 
 
 class Sample(Outcomes):
@@ -101,6 +104,22 @@ class Sample(Outcomes):
     def names(self) -> tuple[str, ...]:
         return self.table.names
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.table.is_sparse
+
+    def evaluate(self, statistic: Any, weights: Any = None, params: Params = None) -> Any:
+        """The value of a statistic on the rows that `where` keeps, ready to be a target.
+
+        `weights` take any form that a prior does, and are equal by default. `Counts` add them up.
+        """
+        from mce.spaces.priors import weighted
+
+        self.require_in_memory(
+            "Sample.evaluate", "Use Problem(sample, prior=weights).under_prior(statistic)."
+        )
+        return weighted(self, weights, params or {}, what="weight").value(statistic)
+
     def _checked(self, name: str) -> Column:
         column = self.table.column(self._known(name))
         if name not in self._complete:
@@ -134,13 +153,13 @@ class Sample(Outcomes):
 
     def view(self, keys: Sequence[str]) -> np.ndarray | None:
         """The same as `matrix`, if that takes no copy; otherwise None."""
-        if isinstance(self.table, RowSubset | SparseTable):
+        if self.is_sparse or isinstance(self.table, RowSubset):
             return None
         return as_one_view([self.table.column(self._known(key)).values for key in keys])
 
     def lies_apart(self, keys: Sequence[str]) -> bool:
         """Whether each column is a contiguous array of floats, usable as it is."""
-        if isinstance(self.table, SparseTable) or self.view(keys) is not None and len(keys) > 1:
+        if self.is_sparse or (self.view(keys) is not None and len(keys) > 1):
             return False
         columns = (self.table.column(key).values for key in keys)
         return all(values.dtype == np.float64 and values.flags.c_contiguous for values in columns)
@@ -149,6 +168,12 @@ class Sample(Outcomes):
         if name not in self._factorised:
             self._factorised[name] = self._checked(name).factorised()
         return self._factorised[name]
+
+    def check_statements(self, constraints: Iterable[Any]) -> None:
+        """Refuse an array of rows that would pass for a vector of statements."""
+        for each in () if self.is_partitioned else constraints:
+            if isinstance(each, Comparison) and each.statistic.width and _has_one_target(each):
+                refuse_arrays_of_rows(each.statistic, self.row_counts, anywhere=True)
 
     def expect_tables(self, constraints: Iterable[Any]) -> None:
         """A notice of the statements to come, for a sample that finds all levels in one pass."""
@@ -178,9 +203,18 @@ class Sample(Outcomes):
         """The position of each row in the user's data."""
         return self.table.rows if isinstance(self.table, RowSubset) else np.arange(self.size)
 
+    @property
+    def row_counts(self) -> tuple[int, ...]:
+        """The lengths that an array with a value per row could have."""
+        return (self.size, self.table.whole.size) if type(self.table) is RowSubset else self.shape
+
     def align(self, values: np.ndarray, name: str) -> Any:
         """Per-row values as a pandas Series on the data's index, a Polars Series, or an array."""
         return self.table.align(np.asarray(values), name)
+
+
+def _has_one_target(statement: Comparison) -> bool:
+    return not (width_of(statement.lower) or width_of(statement.upper))
 
 
 def _is_every_row(rows: Any) -> bool:

@@ -23,6 +23,7 @@ class Table(ABC):
     names: tuple[str, ...]
     index: Any = None  # the pandas index, if the rows have one
     is_partitioned = False  # whether the rows stay on Dask workers
+    is_sparse = False
     missing_remedy = "Fill it in, or leave that row out of the data."
 
     def __init__(self) -> None:
@@ -117,6 +118,8 @@ class ArrayTable(Table):
 
 
 class SparseTable(ArrayTable):
+    is_sparse = True
+
     def __init__(self, matrix: Any) -> None:
         if matrix.ndim != 2 or matrix.dtype.kind == "c":
             raise InputError("A sparse sample must be a two-dimensional matrix of real numbers.")
@@ -170,10 +173,13 @@ class RowSubset(Table):
         super().__init__()
         self.whole, self.rows = whole, rows
         self.names, self.size = whole.names, len(rows)
-        self.missing_remedy = whole.missing_remedy
+        self.missing_remedy, self.is_sparse = whole.missing_remedy, whole.is_sparse
 
     def describe(self, row: int) -> str:
         return self.whole.describe(int(self.rows[row]))
+
+    def column(self, name: str) -> Column:
+        return self._read(name) if self.is_sparse else super().column(name)
 
     def _read(self, name: str) -> Column:
         return self.whole.column(name).take(self.rows)

@@ -1,0 +1,61 @@
+"""Conditional means of sparse columns, whose features (f − b)·c are not sparse themselves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from mce.language.evaluation import evaluate, evaluate_constant, evaluate_sparse
+from mce.language.expressions import add
+from mce.language.linear import Cells, Row
+from mce.program.arrays import Array, Index
+from mce.program.features import Features, Sparse
+
+
+class Conditional(Features):
+    """The rows f·c − b·c, from sparse rows f·c, the indicator c and the targets b as columns."""
+
+    def __init__(self, gated: Features, condition: Array, targets: Array) -> None:
+        self.gated, self.condition, self.targets = gated, condition, targets
+        self.rows, self.size = gated.rows, gated.size
+
+    def scores(self, theta: Array) -> Array:
+        return self.gated.scores(theta) - self.condition * (self.targets.T @ theta)
+
+    def moments(self, p: Array) -> Array:
+        return self.gated.moments(p) - self.targets * (self.condition.T @ p)
+
+    def gram(self, weights: Array) -> Array:
+        halfway = self.gated.moments(weights) - self.targets * (self.condition.T @ weights) / 2
+        cross = halfway @ self.targets.T
+        return self.gated.gram(weights) - (cross + cross.T)[:, :, None]
+
+    def spread(self, p: Array, targets: Array) -> Array:
+        inside = self.gated.spread(p * self.condition, targets + self.targets)
+        return inside + np.abs(targets) * ((1 - self.condition).T @ p)
+
+    def columns(self, outcomes: Index) -> Array:
+        return self.gated.columns(outcomes) - self.targets * self.condition[outcomes].T
+
+    def take(self, outcomes: Index) -> Features:
+        return Conditional(self.gated.take(outcomes), self.condition[outcomes], self.targets)
+
+    @property
+    def gram_cost(self) -> float:
+        return self.gated.gram_cost
+
+
+def sparse_conditional(row: Row | Cells, scope: Any, params: Any) -> Conditional | None:
+    """The operator for a row with `given=`, if what it averages is sparse."""
+    if isinstance(row, Cells) or row.condition is None or row.feature.args[0].op != "add":
+        return None
+    *terms, shift = row.feature.args[0].args
+    if (
+        shift.names
+        or (gated := evaluate_sparse(add(*terms) * row.condition, scope, params)) is None
+    ):
+        return None
+    condition = np.broadcast_to(evaluate(row.condition, scope, params), scope.size)
+    targets = np.broadcast_to(-evaluate_constant(shift, params), gated.shape[1])
+    return Conditional(Sparse(gated.T), condition[:, None].astype(float), targets[:, None])
