@@ -138,9 +138,10 @@ def _piles_up(system: System, atom: Atom) -> Error:
     scales = np.array(system.frame.scale)
     point = np.round(atom.point / scales, 5) * scales + 0.0
     at = ", ".join(f"{name} = {value:.5g}" for name, value in zip(system.domain.names, point))
+    fate = f"piles into an atom at {at}" if np.isfinite(point).all() else "escapes to infinity"
     return NotAttainedError(
         f"No density attains the best value: to meet the statements, a mass of about "
-        f"{atom.mass:.2g} piles into an atom at {at}. Move the targets towards the prior's values, "
+        f"{atom.mass:.2g} {fate}. Move the targets towards the prior's values, "
         f"give the prior more weight there, or {_USE_FORWARD}."
     )
 

@@ -53,7 +53,7 @@ class Escapes(Exception):
 
 @dataclass
 class Atom(Exception):
-    """Mass piles up at a point."""
+    """Mass piles up at a point, which may be infinitely far away."""
 
     mass: float
     point: np.ndarray

@@ -77,14 +77,15 @@ def fit(system: System, table: Table, previous: Tilt, last: float = 0.0) -> Fit:
     lower, upper = (system.lower - system.targets)[rows], (system.upper - system.targets)[rows]
     means = features @ mass
     miss = (means - np.clip(means, lower, upper)) * (system.sd[rows] == 0)
-    first = np.linalg.solve(basis.T, start.tilt.theta[rows])
+    first = start.tilt.theta[rows]
+    first = np.where(system.equalities[rows], np.linalg.solve(basis.T, first), first)
     for concession in _CONCESSIONS[max(0, bisect_left(_CONCESSIONS, last % 1) - 2) :]:
         bounds = lower + concession * miss, upper + concession * miss
         solver = _reverse if system.reverse else _forward
         found, settled = solver(features, table.log_prior, *bounds, system.sd[rows], first)
         if found is not None:
             theta = np.zeros(len(system.lower))
-            theta[rows] = found @ basis
+            theta[rows] = np.where(system.equalities[rows], found @ basis, found)
             result = normalised(system, table, theta, system.targets)
             return Fit(result.tilt, result.log_mass, concession, settled)
     return start

@@ -6,7 +6,7 @@ coordinate is an anchor plus offsets, and sums and products carry the parts sepa
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -18,6 +18,17 @@ from mce.language.logarithms import signed_log
 
 _HALF_MANTISSA = 2.0**27 + 1
 _LARGEST_EXPANDED_POWER = 32
+# f(a + d) − f(a) without cancellation, given f(a), a and d.
+_INCREMENTS: dict[str, Callable[..., Any]] = {
+    "log": lambda value, a, d: np.log1p(d / a),
+    "sqrt": lambda value, a, d: value * np.expm1(np.log1p(d / a) / 2),
+    "pow": lambda value, a, d, exponent: value * np.expm1(exponent * np.log1p(d / a)),
+    "exp": lambda value, a, d: value * np.expm1(d),
+    "sin": lambda value, a, d: 2 * np.cos(a + d / 2) * np.sin(d / 2),
+    "cos": lambda value, a, d: -2 * np.sin(a + d / 2) * np.sin(d / 2),
+}
+_SCALE_FREE = ("log", "sqrt", "pow")
+_CLOSE = 1e-2
 
 
 class Split(NamedTuple):
@@ -103,13 +114,29 @@ class Points(Walker):
             return self._pinned(node, reduce(Split.plus, map(self._split, args)))
         if op == "neg":
             return Split(*[-part for part in self._split(args[0])])
-        if op == "mul" and all(_is_arithmetic(arg) for arg in args):
+        if op == "mul":
             return self._split(args[0]).times(self._split(args[1]))
         if op == "div" and not args[1].names:
             return self._split(args[0]).times(Split(np.divide(1.0, self.number(args[1]))))
         if exponent := whole_power(node):
             return reduce(Split.times, [self._split(args[0])] * exponent)
+        if op == "abs":
+            return self._split(args[0]).times(Split(np.sign(self.number(args[0]))))
+        if op in _INCREMENTS and args[0].names and not any(arg.names for arg in args[1:]):
+            return self._function(node)
         return Split(self.number(node))
+
+    def _function(self, node: Expression) -> Split:
+        """A smooth function, as its value at the anchors plus an increment where that is small."""
+        split, rest = self._split(node.args[0]), [self.number(arg) for arg in node.args[1:]]
+        step = split.error + split.outer + split.inner
+        close = abs(step) < _CLOSE * (abs(split.anchor) if node.op in _SCALE_FREE else 1.0)
+        if not np.any(close & (step != 0)):
+            return Split(self.number(node))
+        anchor = self.operations[node.op](split.anchor, *rest)
+        increment = np.where(close, _INCREMENTS[node.op](anchor, split.anchor, step, *rest), 0.0)
+        anchor = np.where(close, anchor, self.number(node))
+        return Split(anchor, 0.0, *((0.0, increment) if np.ndim(split.inner) else (increment, 0.0)))
 
     def _pinned(self, node: Expression, split: Split) -> Split:
         if not self.pins or node.key not in self.pins:
@@ -117,7 +144,3 @@ class Points(Walker):
         outer, inner = self.pins[node.key]
         anchor, error = [np.where(outer | inner, 0.0, part) for part in split[:2]]
         return Split(anchor, error, np.where(inner, 0.0, split.outer), split.inner)
-
-
-def _is_arithmetic(node: Expression) -> bool:
-    return node.op in ("constant", "variable", "add", "neg", "mul", "div", "pow")

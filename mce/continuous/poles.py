@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from mce.continuous.endings import OutsidePrior
 from mce.continuous.fitting import Fit, descend, normalised
 from mce.continuous.mesh import Nodes
 from mce.continuous.system import LEAST_LOG_PRIOR, System, Table
+from mce.errors import SolverError
 from mce.program import Program
 from mce.program.directions import Reverse
 from mce.program.features import Dense
 from mce.program.outcomes import Block, Outcomes
 
 _STEEP = 1e-3
+# Denominators near which the density is weighed, and logarithms of distances at which it is probed.
 _DEPTHS = (1e-8, 1e-16, 1e-32, 1e-64)
+_PROBES = np.array([-30.0, -40.0, -60.0])
+_BEYOND_FLOATS = 1e-118
 
 
 class _FromPole(Reverse):
@@ -43,10 +49,13 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
     So near a pole the two hardly interact, and the dual is too flat in the level for Newton.
     """
     theta = rough.tilt.theta
-    for _ in range(3):  # each origin tells apart nodes that the one before could not
-        top = table.index[(theta @ table.features).argmax()]
-        origin = np.array([nodes.values(feature).ravel()[top] for feature in system.features])
-        table = system.table(nodes, origin := np.where(system.bounded, origin, 0.0))
+    top = -1
+    for _ in range(10):  # each origin tells apart nodes that the one before could not
+        top, before = table.index[(theta @ table.features).argmax()], top
+        if top == before:
+            break
+        values = [nodes.values(feature).ravel()[top] for feature in system.features]
+        table = system.table(nodes, origin := np.where(system.bounded, values, 0.0))
     rows = np.flatnonzero(system.bounded)
     prior = table.log_prior
     matrix = np.vstack([np.ones(len(prior)), table.features[rows]])
@@ -71,7 +80,7 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
     return table, Fit(best.tilt, best.log_mass, 0.0)
 
 
-def atom(nodes: Nodes, table: Table, fit: Fit) -> float:
+def atom(system: System, nodes: Nodes, table: Table, fit: Fit) -> float:
     """The mass on the pole, if the density near it cannot hold that much; else 0.
 
     Bands of equal width in the logarithm of the denominator show whether its integral converges.
@@ -79,21 +88,51 @@ def atom(nodes: Nodes, table: Table, fit: Fit) -> float:
     log_denominator = table.log_prior - fit.log_mass
     cells = table.index // nodes.per_cell
     cell = cells == cells[log_denominator.argmin()]
+    mass = np.exp(fit.log_mass)
+    nearest = reduce(np.minimum, map(abs, nodes.offsets)).ravel()[table.index]
+    if mass[nearest < _BEYOND_FLOATS].sum() > 1e-8 and log_denominator.min() < -200:
+        raise SolverError(
+            "The solution has a pole nearer to the region than float64 can express, so it is all "
+            'but an atom. Move the targets towards the prior\'s values, or use direction="forward".'
+        )
     if np.ptp(log_denominator[cell]) < 1:
         if (table.log_prior[cell] == LEAST_LOG_PRIOR).all() and fit.log_mass[cell].max() > -40:
             raise OutsidePrior
         return 0.0  # small throughout a cell, as when a rare event is made likely
-    mass = np.exp(fit.log_mass)
     spread = np.where(table.log_prior > LEAST_LOG_PRIOR, mass, 0.0)
     for depth in np.log(_DEPTHS):
-        inside = log_denominator < depth
-        if inside.sum() < 4:
-            break
-        piled = float(mass[log_denominator < depth - 2].sum())
+        width = -depth / 10
+        span = np.unique(log_denominator.clip(1.1 * depth, 0.3 * depth))
+        if (log_denominator < depth).sum() < 4 or np.diff(span).max(initial=0) > 1.5 * width:
+            continue  # the nodes are too sparse there to weigh the bands
+        piled = float(mass[log_denominator < 1.2 * depth].sum())
         near, far = [
-            spread @ np.exp(-((log_denominator - centre) ** 2) / 4)
+            spread @ np.exp(-(((log_denominator - centre) / width) ** 2) / 2)
             for centre in (0.85 * depth, 0.45 * depth)
         ]
-        if near <= 0.5 * far and piled > max(-depth * near, 1e-8):
+        if (
+            near <= 0.5 * far
+            and piled > max(4 * near, 1e-8)
+            and not _diverges(system, nodes, table, fit)
+        ):
             return piled
     return 0.0
+
+
+def _diverges(system: System, nodes: Nodes, table: Table, fit: Fit) -> bool:
+    """Whether a pole at a cut of one variable could hold any mass, judged much closer in.
+
+    A prior that is small there but not 0 makes it so, however like an atom it looks from outside.
+    """
+    theta, mesh = fit.tilt.theta, nodes.mesh.take(np.full(3, place(table, fit) // nodes.per_cell))
+    names = {name for f, weight in zip(system.features, theta) if weight for name in f.names}
+    axis = system.domain.names.index(min(names))
+    if len(names) > 1 or mesh.lo[0, axis] > -np.inf:
+        return False
+    mesh.lo[:, axis] = _PROBES
+    mesh.hi[:, axis] = _PROBES + 1
+    probes = Nodes(mesh, [np.full((3, 1), 0.5)] * mesh.dimension, precise=True)
+    origin = np.array([probes.values(feature).ravel()[2] for feature in system.features])
+    scores = theta @ np.array([probes.values(f).ravel() for f in system.centred(origin)])
+    logs = (probes.logs(system.prior)[0] + probes.log_weight).ravel() - np.log(scores[2] - scores)
+    return bool(logs[1] > logs[0] - 0.1)

@@ -18,7 +18,7 @@ from mce.continuous.mesh import FULL_REACH, Mesh, Nodes
 from mce.continuous.rules import gauss
 from mce.continuous.screening import Screened
 from mce.continuous.system import System, Tilt
-from mce.continuous.verification import check, rounding_noise
+from mce.continuous.verification import TOLERANCE, check, rounding_noise
 from mce.errors import SolverError
 
 _ROUNDS = 160
@@ -93,6 +93,7 @@ class Search(Screened):
             if not (walked := walk(system, self.table)).concession:
                 result = walked
         if system.reverse and not result.concession and poles.is_steep(self.table, result):
+            self._work += 20 * (size + 10_000)
             self.nodes = Nodes.of(self.mesh, gauss(), precise=True)
             self.table, result = poles.polish(system, self.nodes, self.table, result)
         self.tilt, self._concession = result.tilt, result.concession
@@ -139,13 +140,11 @@ class Search(Screened):
         """The targets are met on this mesh: make it fit the density, then check on another."""
         mesh, system, tally = self.mesh, self.system, self._tally(result)
         tolerance = max(self._tolerance, rounding_noise(system, self.nodes, self.table, result))
-        short = tally.beyond > tolerance
+        short = tally.beyond > (tolerance if mesh.reach < mesh.limit else TOLERANCE / 2)
         flags = self._flags(tally, _ROUGH if short else tolerance)
         if short:  # mass pressed against the rim is not worth resolving
             flags &= ~mesh.open.any(axis=1, keepdims=True) | (tally.shares > 1e-2) & ~mesh.open
-        if system.reverse and (mass := poles.atom(self.nodes, self.table, result)):
-            if not short:
-                raise Atom(mass, self.nodes.coordinates()[:, poles.place(self.table, result)])
+        if system.reverse and self._piles_up(result, short):
             flags[:] = False
         if flags.any():
             misplaced = not system.reverse and tally.shares.max() > (1e-3 if short else 1e-7)
@@ -156,6 +155,15 @@ class Search(Screened):
         else:
             return self._conclude(result, tally, tolerance)
         return None
+
+    def _piles_up(self, result: Fit, short: bool) -> bool:
+        """Whether there is an atom, which ends the search unless a wider mesh might remove it."""
+        mass = poles.atom(self.system, self.nodes, self.table, result)
+        if mass and not short:
+            raise Atom(mass, self.nodes.coordinates()[:, poles.place(self.table, result)])
+        if short and mass > 1e-4 and self.mesh.reach > 20:
+            raise Atom(mass, np.full(self.mesh.dimension, np.inf))
+        return mass > 0
 
     def _follow_tail(self, result: Fit, tally: Tally, tolerance: float) -> None:
         system, reach = self.system, self.mesh.reach

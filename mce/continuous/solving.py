@@ -27,7 +27,7 @@ from mce.program.directions import FORWARD, REVERSE
 from mce.proof.audit import CONIC_TOLERANCE
 from mce.results.fit import Certificate, Fit
 
-# Nodes of the rule on which the engines are compared, and of the one that is exported.
+# Nodes of the rule on which the engines are compared, and of one that is used on its own.
 _COMPARED_NODES = 2_500
 _EXPORTED_NODES = 8_000
 # Masses below this share of the largest are noise to the conic engine.
@@ -176,7 +176,7 @@ def _pole_merged(table: Table, theta: np.ndarray) -> Table:
 
 def _by_conic_engine(system: System, found: Found, solver: str) -> Found:
     """The conic engine's multipliers on the final rule, certified on the finer one."""
-    table = _thinned(found, system, engines.AUTO_OUTCOMES)[1]
+    table = _thinned(found, system, _EXPORTED_NODES)[1]
     program = _program(system, table, system.targets)
     try:
         answer = engines.solve_conic(program, solver)
