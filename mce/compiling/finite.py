@@ -71,7 +71,9 @@ def compile_finite(model: Model, params: Params, batch: int = 1) -> Compiled:
         with_caps(model.direction, list(caps.values())),
         sd,
         conditions,
+        # A block of sparse rows would be far smaller than its own Gram matrix.
         in_blocks=features.exchangeable
+        and not getattr(ground.scope, "is_sparse", False)
         and not (type(features) is Codes and len(lower) >= _RAKED_CELLS),
     )
     return Compiled(model, ground, program, pieces, conditioned, caps, sets)

@@ -116,6 +116,8 @@ def evaluate_log(
     """The logarithm, taken on the tree so that nothing underflows; nan where it is negative."""
     walker = Walker(scope, params)
     with np.errstate(all="ignore"):
+        if expression.op == "variable":  # a long column of weights needs no array of signs
+            return np.log(walker.number(expression))
         size, sign = signed_log(expression, walker.number)
         if walker.undefined is not None:
             walker.require_defined(size, expression, within)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -53,5 +54,8 @@ def unknown_label(label: Any, name: str, levels: Sequence[Any]) -> InputError:
     if isinstance(label, float) and label.is_integer():
         label = int(label)
     near = suggestion(label, levels[:1000]) if isinstance(label, str) else ""
+    for level in levels[:1000] if isinstance(label, str) else ():
+        if isinstance(level, str) and normalize("NFC", level) == normalize("NFC", label):
+            near = f" It has {level!a}, where this is {label!a}: the accents are encoded otherwise."
     listed = brief(", ".join(map(repr, levels[:30])))
     return InputError(f"{name} has no value {brief(repr(label))}.{near} Its values are {listed}.")

@@ -83,6 +83,8 @@ class Margin(Statistic):
 
     def _by_label(self, labelled: Any) -> dict[Any, Any]:
         axes = list(getattr(getattr(labelled, "index", None), "names", ()))
+        if hasattr(labelled, "columns") and len(axes) == len(self.names) and labelled.shape[1] == 1:
+            labelled = labelled.iloc[:, 0]
         if hasattr(labelled, "columns"):
             axes += labelled.columns.names
             pairs = [

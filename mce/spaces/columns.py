@@ -137,6 +137,11 @@ def from_codes(codes: np.ndarray, distinct: Sequence[Any]) -> Column:
     if all(isinstance(distinct[code], numbers.Real | Decimal) for code in present):
         table = np.full(len(distinct) + 1, np.nan)
         table[present] = [float(distinct[code]) for code in present]
+        small = all(type(value) is int and abs(value) < 2**31 - 1 for value in distinct)
+        if small and len(codes) and codes.min() != MISSING:
+            if distinct == list(range(len(distinct))):
+                return Column(codes)
+            table = np.array(distinct, code_dtype(max(map(abs, distinct))))
         return Column(_recode(codes, table))
     try:
         present.sort(key=distinct.__getitem__)

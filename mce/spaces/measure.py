@@ -111,9 +111,17 @@ class FiniteMeasure:
             table = np.einsum(self._members, list(range(self._members.ndim)), [0, *axes]).copy()
         else:
             cell, shape = joint_codes(self.scope, names)
-            rows = [np.bincount(cell, masses, math.prod(shape)) for masses in self._members]
+            rows = [_cell_sums(cell, masses, math.prod(shape)) for masses in self._members]
             table = np.reshape(rows, (-1, *shape))
         return table if self._batched else table[0]
+
+
+def _cell_sums(cell: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
+    """In short runs, since one running sum of a million equal masses loses five digits."""
+    run = max(1024, 16 * count)
+    starts = range(0, len(cell), run)
+    sums = [np.bincount(cell[at : at + run], masses[at : at + run], count) for at in starts]
+    return np.stack(sums, axis=1).sum(axis=1) if sums else np.zeros(count)
 
 
 def labelled_value(statistic: Any, value: Any, scope: Any, batched: bool = False) -> Any:

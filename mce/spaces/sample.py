@@ -13,6 +13,8 @@ from mce.language.amounts import width_of
 from mce.language.arrays import refuse_arrays_of_rows
 from mce.language.constraints import Comparison
 from mce.language.expressions import Columns, Event, Variable
+from mce.language.margins import Counts
+from mce.language.text import as_statistic
 from mce.spaces.columns import Column, as_one_view
 from mce.spaces.frames import is_from_dask
 from mce.spaces.outcomes import Outcomes, Params
@@ -118,7 +120,11 @@ class Sample(Outcomes):
         self.require_in_memory(
             "Sample.evaluate", "Use Problem(sample, prior=weights).under_prior(statistic)."
         )
-        return weighted(self, weights, params or {}, what="weight").value(statistic)
+        statistic = as_statistic(statistic, self.names)
+        value = weighted(self, weights, params, what="weight").value(statistic)
+        if weights is None and isinstance(statistic, Counts):
+            value.update({cell: round(count) for cell, count in value.items()})
+        return value
 
     def _checked(self, name: str) -> Column:
         column = self.table.column(self._known(name))
