@@ -9,7 +9,7 @@ import numpy as np
 from mce.compiling.model import Model, Params
 from mce.continuous.density import WORST_ERROR, Density
 from mce.continuous.inputs import as_density
-from mce.continuous.mesh import Nodes
+from mce.continuous.nodes import Nodes
 from mce.continuous.solution import ContinuousSolution
 from mce.continuous.translation import domain_of, prior_of
 from mce.errors import InputError, SolverError
@@ -68,7 +68,7 @@ def _distance(first: Density, second: Density) -> float:
 
 
 def _excess(first: Density, second: Density) -> float:
-    """∫ max(p − q, 0), which lies where p does. Its kinks are not known, so few digits are sought."""
+    """∫ max(p − q, 0), which lies where p does. Its kinks are unknown, so it gets few digits."""
 
     def integrand(nodes: Nodes) -> tuple[np.ndarray, list]:
         own, other = first.logs(nodes)[0], second.logs(nodes)[0]

@@ -13,7 +13,8 @@ from mce.continuous.algebra import critical, prepare
 from mce.continuous.framing import FIRST_REACH, locate, marks_for, node_quantiles
 from mce.continuous.integration import Integrand, Tally, integrate, usable
 from mce.continuous.marginal import Marginal
-from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.mesh import Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.points import Points, Split
 from mce.continuous.region import Domain, Frame, Region
 from mce.continuous.rules import closed
@@ -164,7 +165,7 @@ class Density:
             size, sign = self.logs(nodes)
             logs = nodes.logs(other)[0]
             logs = logs if weight is None else nodes.logs(weight)[0] - logs
-            lost.append(nodes.undefined(np.where(np.isinf(logs), np.nan, 0), size > -30).any())
+            lost.append(nodes.example(np.isinf(logs) & (size > -30)) is not None)
             # The 1 keeps the integral's size from being that of rounding errors.
             return size, [sign * (logs + 1), sign]
 

@@ -77,7 +77,7 @@ def _require_dropped_bounds(model: Model, system: System, found: Found, density:
     """A bound that the search left to escaping mass must hold anyway, or nothing attains it."""
     dropped = (found.system.lower != system.lower) | (found.system.upper != system.upper)
     broken = {}
-    for row in np.flatnonzero(dropped):
+    for row in np.flatnonzero(dropped).tolist():
         origin, mean, size = found.tilt.origin[row], found.check.means[row], found.check.sizes[row]
         if not found.system.bounded[row]:
             origin, feature = system.targets[row], system.centred(system.targets)[row]

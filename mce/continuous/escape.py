@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mce.continuous.mesh import LEVELS, Mesh, Nodes
+from mce.continuous.mesh import LEVELS, Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.system import System
 
 # Each ray is probed at two distances, given as logarithms.

@@ -166,7 +166,7 @@ def _basis(features: np.ndarray, mass: np.ndarray, equal: np.ndarray) -> np.ndar
     rows = (rows - (rows @ mass[held])[:, None]) * np.sqrt(mass[held])
     if rows.shape[1] <= len(rows):
         return basis
-    triangle = np.linalg.qr(rows.T, mode="r")[:count]
+    triangle = np.asarray(np.linalg.qr(rows.T, mode="r"))[:count]
     if not (abs(triangle.diagonal()) > 1e-13 * abs(triangle[:, :count]).max(axis=0)).all():
         return basis
     mixing = np.eye(len(features))

@@ -9,7 +9,8 @@ import numpy as np
 
 from mce.continuous.algebra import coefficients, prepare, summands
 from mce.continuous.integration import MOST_CELLS, Tally, usable
-from mce.continuous.mesh import LEVELS, Mesh, Nodes
+from mce.continuous.mesh import LEVELS, Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.points import Points, Split
 from mce.continuous.region import Domain, Frame, Region
 from mce.continuous.rules import closed

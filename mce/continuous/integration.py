@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.mesh import Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.rules import Rule, closed
 
 # The logarithm of a density at the nodes, and the functions to be integrated against it.
@@ -71,7 +72,7 @@ class Tally:
         parts = np.stack(errors, axis=-1), np.stack(hidden, axis=-1), np.stack(edges, axis=2)
         return cls(mesh, top, sums, profile.sum(axis=2), *parts)
 
-    def joined(self, kept: np.ndarray, other: Tally) -> Tally:
+    def joined(self, kept: Any, other: Tally) -> Tally:
         names = ("top", "sums", "sizes", "errors", "hidden", "edges")
         parts = [np.concatenate([getattr(self, n)[kept], getattr(other, n)]) for n in names]
         return Tally(self.mesh.take(kept).joined(other.mesh), *parts)
@@ -104,7 +105,7 @@ class Tally:
         return ((self.shares > tolerance) | self._suspects(tolerance) & hunt) & self.mesh.splittable
 
     def _suspects(self, tolerance: float) -> np.ndarray:
-        """The most promising cells that may hide a peak. Along a far ridge there is no end to them."""
+        """The likeliest cells to hide a peak. Along a far ridge there is no end to them."""
         peak = self.hidden > self.log_unit + np.log(tolerance * self.size[0])
         cells = np.flatnonzero((peak & self.mesh.splittable).any(axis=1))
         peak[cells[np.argsort(-self.top[cells])[_HUNTED:]]] = False
@@ -157,7 +158,7 @@ class Tally:
 
 
 def usable(logs: np.ndarray) -> np.ndarray:
-    """A value that overflowed, or fell on a pole, counts as no mass: its neighbours speak for it."""
+    """A value that overflowed, or fell on a pole, is no mass: its neighbours speak for it."""
     return logs if logs.max() < np.inf else np.where(logs < np.inf, logs, -np.inf)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from mce.continuous.integration import usable
-from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.mesh import Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.rules import gauss
 from mce.errors import InputError
 
@@ -115,7 +116,7 @@ class Marginal:
         values = np.asarray(x, dtype=float)
         order = values.argsort(axis=None)
         ordered, (left, right) = values.ravel()[order], self._edges()
-        first, last = np.searchsorted(ordered, left), np.searchsorted(ordered, right)
+        first, last = np.searchsorted(ordered, np.array([left, right]))
         if not side:
             last = np.where(
                 right == self.support[1], np.searchsorted(ordered, right, "right"), last

@@ -32,7 +32,7 @@ _CLOSE = 1e-2
 
 
 class Split(NamedTuple):
-    """A number: its value at the anchors, that value's rounding error, and what each offset adds."""
+    """A number: its value at the anchors, the rounding error there, and what each offset adds."""
 
     anchor: Any
     error: Any = 0.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from mce.continuous.endings import OutsidePrior
 from mce.continuous.fitting import Fit, descend, normalised
-from mce.continuous.mesh import Nodes
+from mce.continuous.nodes import Nodes
 from mce.continuous.system import LEAST_LOG_PRIOR, System, Table
 from mce.errors import SolverError
 from mce.program import Program
@@ -40,7 +40,7 @@ def is_steep(table: Table, fit: Fit) -> bool:
 
 def place(table: Table, fit: Fit) -> int:
     """The node nearest to the pole."""
-    return int(table.index[(table.log_prior - fit.log_mass).argmin()])
+    return int(table.places[(table.log_prior - fit.log_mass).argmin()])
 
 
 def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Table, Fit]:
@@ -51,7 +51,7 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
     theta = rough.tilt.theta
     top = -1
     for _ in range(10):  # each origin tells apart nodes that the one before could not
-        top, before = table.index[(theta @ table.features).argmax()], top
+        top, before = table.places[(theta @ table.features).argmax()], top
         if top == before:
             break
         values = [nodes.values(feature).ravel()[top] for feature in system.features]
@@ -81,25 +81,29 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
 
 
 def atom(system: System, nodes: Nodes, table: Table, fit: Fit) -> float:
-    """The mass on the pole, if the density near it cannot hold that much; else 0.
-
-    Bands of equal width in the logarithm of the denominator show whether its integral converges.
-    """
-    log_denominator = table.log_prior - fit.log_mass
-    cells = table.index // nodes.per_cell
-    cell = cells == cells[log_denominator.argmin()]
-    mass = np.exp(fit.log_mass)
-    nearest = reduce(np.minimum, map(abs, nodes.offsets)).ravel()[table.index]
-    if mass[nearest < _BEYOND_FLOATS].sum() > 1e-8 and log_denominator.min() < -200:
+    """The mass on the pole, if the density near it cannot hold that much; else 0."""
+    log_denominator, mass = table.log_prior - fit.log_mass, np.exp(fit.log_mass)
+    patches = nodes.mesh.patch[table.places // nodes.per_cell]
+    patch = patches == patches[log_denominator.argmin()]
+    nearest = reduce(np.minimum, map(abs, nodes.offsets)).ravel()[table.places]
+    lost = mass[nearest < _BEYOND_FLOATS].sum() > 1e-8 and log_denominator.min() < -200
+    if not lost and np.ptp(log_denominator[patch]) < 1:
+        if (table.log_prior[patch] == LEAST_LOG_PRIOR).all() and mass[patch].max() > 1e-17:
+            raise OutsidePrior
+        return 0.0  # small throughout a patch, as when a rare event is made likely
+    piled = _piled(log_denominator, mass, table.log_prior > LEAST_LOG_PRIOR)
+    if piled and not _diverges(system, nodes, table, fit):
+        return piled
+    if lost:
         raise SolverError(
             "The solution has a pole nearer to the region than float64 can express, so it is all "
             'but an atom. Move the targets towards the prior\'s values, or use direction="forward".'
         )
-    if np.ptp(log_denominator[cell]) < 1:
-        if (table.log_prior[cell] == LEAST_LOG_PRIOR).all() and fit.log_mass[cell].max() > -40:
-            raise OutsidePrior
-        return 0.0  # small throughout a cell, as when a rare event is made likely
-    spread = np.where(table.log_prior > LEAST_LOG_PRIOR, mass, 0.0)
+    return 0.0
+
+
+def _piled(log_denominator: np.ndarray, mass: np.ndarray, has_prior: np.ndarray) -> float:
+    """The mass at a tiny denominator, if two bands further out show that its integral converges."""
     for depth in np.log(_DEPTHS):
         width = -depth / 10
         span = np.unique(log_denominator.clip(1.1 * depth, 0.3 * depth))
@@ -107,14 +111,10 @@ def atom(system: System, nodes: Nodes, table: Table, fit: Fit) -> float:
             continue  # the nodes are too sparse there to weigh the bands
         piled = float(mass[log_denominator < 1.2 * depth].sum())
         near, far = [
-            spread @ np.exp(-(((log_denominator - centre) / width) ** 2) / 2)
+            (mass * has_prior) @ np.exp(-(((log_denominator - centre) / width) ** 2) / 2)
             for centre in (0.85 * depth, 0.45 * depth)
         ]
-        if (
-            near <= 0.5 * far
-            and piled > max(4 * near, 1e-8)
-            and not _diverges(system, nodes, table, fit)
-        ):
+        if near <= 0.5 * far and piled > max(4 * near, 1e-8):
             return piled
     return 0.0
 
@@ -127,7 +127,7 @@ def _diverges(system: System, nodes: Nodes, table: Table, fit: Fit) -> bool:
     theta, mesh = fit.tilt.theta, nodes.mesh.take(np.full(3, place(table, fit) // nodes.per_cell))
     names = {name for f, weight in zip(system.features, theta) if weight for name in f.names}
     axis = system.domain.names.index(min(names))
-    if len(names) > 1 or mesh.lo[0, axis] > -np.inf:
+    if len(names) > 1 or mesh.lo[0, axis] > _PROBES[-1]:
         return False
     mesh.lo[:, axis] = _PROBES
     mesh.hi[:, axis] = _PROBES + 1

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mce.continuous.integration import summit
-from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.mesh import Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.rules import closed
 from mce.continuous.system import System, Table
 from mce.language.expressions import Constant, Expression, add
@@ -43,7 +44,7 @@ def single_rows(system: System, table: Table) -> Iterator[np.ndarray]:
 def dependences(system: System, table: Table) -> Iterator[tuple[int, np.ndarray, float]]:
     """Equalities that earlier ones determine: the row, weights with constant h, and h's share."""
     rows = np.flatnonzero(system.equalities)
-    features = table.features[rows, :: 1 + len(table.index) // 1000 | 1]
+    features = table.features[rows, :: 1 + len(table.places) // 1000 | 1]
     scale = np.maximum(
         np.sort(abs(features))[:, features.shape[1] // 2], 1e-3 * abs(system.targets[rows])
     )

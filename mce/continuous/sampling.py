@@ -6,7 +6,8 @@ import numpy as np
 
 from mce.continuous.density import Density
 from mce.continuous.integration import usable
-from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.mesh import Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.rules import closed
 
 # The density is resolved in each cell, so between nodes it rises by less than this.

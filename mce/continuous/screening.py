@@ -12,10 +12,11 @@ from mce.continuous.endings import Infeasible
 from mce.continuous.escape import relaxed
 from mce.continuous.fitting import Fit
 from mce.continuous.framing import FIRST_REACH
-from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.mesh import Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.region import Region
 from mce.continuous.rules import gauss
-from mce.continuous.system import System, Tilt
+from mce.continuous.system import System, Table, Tilt
 from mce.errors import SolverError
 
 
@@ -24,6 +25,9 @@ class Screened:
 
     `stated` is the system as given, and `forcing` marks the rows that emptied patches.
     """
+
+    nodes: Nodes
+    table: Table
 
     def __init__(self, system: System, validate: Callable[[Nodes], None] | None = None) -> None:
         self.stated, self.forcing = system, np.zeros(len(system.lower), bool)
@@ -34,10 +38,10 @@ class Screened:
         self.mesh = self._first_mesh = Mesh.over(system.region, system.frame, FIRST_REACH)
         self.tilt = Tilt(-np.inf, np.zeros(len(system.lower)), system.targets)
         self.tabulate()
-        doubtful = len(self.table.index) < self.nodes.log_weight.size
+        doubtful = len(self.table.places) < self.nodes.log_weight.size
         if validate and (doubtful or any(c is not None for c in system.conditions)):
             validate(self.nodes)
-        if not len(self.table.index):
+        if not len(self.table.places):
             raise SolverError("The prior and the features are finite nowhere that could be found.")
         self._require_conditions()
         if self.refute(refutation.single_rows(system, self.table)):
@@ -63,7 +67,7 @@ class Screened:
         for row, condition in enumerate(self.system.conditions):
             if condition is None or not self.system.bounded[row]:
                 continue
-            if not self.nodes.values(condition).ravel()[self.table.index].any():
+            if not self.nodes.values(condition).ravel()[self.table.places].any():
                 self.forcing[row] = True
                 raise Infeasible(self.forcing)
 
@@ -77,7 +81,7 @@ class Screened:
             if not (low | high).any():
                 return
             extremes = np.append(features[low].argmin(axis=1), features[high].argmax(axis=1))
-            cells = self.table.index[extremes] // self.nodes.per_cell
+            cells = self.table.places[extremes] // self.nodes.per_cell
             singular = np.array([[arm.singular for arm in patch] for patch in mesh.patches])
             deeper = (mesh.lo == -np.inf) & mesh.splittable & singular[mesh.patch]
             deeper &= np.isin(range(len(mesh)), cells)[:, None]
@@ -129,8 +133,8 @@ class Screened:
     def in_cells(self, values: np.ndarray, fill: float) -> np.ndarray:
         """Values on the table's nodes, put back in the shape of the cells."""
         size, shape = self.nodes.log_weight.size, values.shape[:-1] + self.nodes.shape
-        if len(self.table.index) == size:
+        if len(self.table.places) == size:
             return values.reshape(shape)
         full = np.full((*values.shape[:-1], size), fill)
-        full[..., self.table.index] = values
+        full[..., self.table.places] = values
         return full.reshape(shape)

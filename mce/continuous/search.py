@@ -14,7 +14,8 @@ from mce.continuous.escape import Widening, Widenings
 from mce.continuous.fitting import Fit, fit, sparser, walk
 from mce.continuous.framing import reframed
 from mce.continuous.integration import HUNTING_ROUNDS, MOST_CELLS, Tally
-from mce.continuous.mesh import FULL_REACH, Mesh, Nodes
+from mce.continuous.mesh import FULL_REACH, Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.rules import gauss
 from mce.continuous.screening import Screened
 from mce.continuous.system import System, Tilt
@@ -85,7 +86,7 @@ class Search(Screened):
             self._give_up()
         if self.nodes.mesh is not self.mesh or self.tilt.origin is not self.system.targets:
             self.tabulate()
-        system, size = self.system, len(self.table.index)
+        system, size = self.system, len(self.table.places)
         result = fit(system, self.table, self.tilt, self._concession or 0.0)
         self._work += size * (1 if result.settled and not result.concession else 8)
         if result.concession == 1 or (result.concession and self._concession == 0):

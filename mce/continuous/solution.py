@@ -101,13 +101,13 @@ class ContinuousSolution(Solution):
         return draws[0] if len(draws) == 1 else draws.T
 
     def to_scipy(self) -> Any:
-        """The distribution as a SciPy random variable, with `pdf`, `cdf`, `icdf`, `mean` and so on."""
+        """A SciPy random variable, with `pdf`, `cdf`, `icdf`, `mean` and so on."""
         from scipy.stats import make_distribution
 
         return make_distribution(_ForScipy(self, self._only("to_scipy")))()
 
     def window(self) -> list[tuple[float, float]]:
-        """Per variable, a range that shows the density: nearly all its mass, short of heavy tails."""
+        """Per variable, a range for plots: nearly all the mass, short of heavy tails."""
         with np.errstate(all="ignore"):
             nodes, mass = self._density.masses()
         ranges, held = [], mass.ravel() > 0
@@ -152,7 +152,7 @@ class _ForScipy:
         if kind != "raw":
             if not np.isfinite(mean := expect(x)):
                 return np.float64(np.nan)
-            x = x - mean  # type: ignore[assignment]
+            x = x - mean
         moment = np.float64(expect(x ** float(order)))
         with np.errstate(all="ignore"):
             return (

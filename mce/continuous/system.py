@@ -11,7 +11,7 @@ import numpy as np
 
 from mce.continuous.algebra import ONE
 from mce.continuous.density import Density
-from mce.continuous.mesh import Nodes
+from mce.continuous.nodes import Nodes
 from mce.continuous.region import Domain, Frame, Region
 from mce.language.expressions import Constant, Expression, add
 
@@ -28,9 +28,9 @@ class Tilt(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The nodes that can have mass: their flat `index`, log of prior times weight, and features."""
+    """The nodes that can have mass: their flat places, log of prior times weight, and features."""
 
-    index: np.ndarray
+    places: np.ndarray
     log_prior: np.ndarray
     features: np.ndarray
 

@@ -14,7 +14,7 @@ from mce.continuous.algebra import ONE, bumps, prepare
 from mce.continuous.density import WORST_ERROR, Density
 from mce.continuous.framing import guess_frame, plain_frame
 from mce.continuous.inputs import as_density
-from mce.continuous.mesh import Nodes
+from mce.continuous.nodes import Nodes
 from mce.continuous.region import Domain, Region
 from mce.continuous.system import System
 from mce.errors import InputError, SolverError

@@ -9,7 +9,8 @@ import numpy as np
 from mce.continuous.algebra import coefficients
 from mce.continuous.fitting import Fit
 from mce.continuous.integration import integrate
-from mce.continuous.mesh import Mesh, Nodes
+from mce.continuous.mesh import Mesh
+from mce.continuous.nodes import Nodes
 from mce.continuous.system import System, Table, Tilt
 
 TOLERANCE = 1e-10

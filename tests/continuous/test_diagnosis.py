@@ -69,10 +69,15 @@ def test_unbounded(intervals, statements, options):
         (LINE, ["E(x) == 3", "P(x > 0) >= 0.1", "Var(x) == 0"], {}, [0, 2]),
         (HALF, ["E(x) == 1", "E(log(x)) == 0"], {}, [0, 1]),
         (HALF, ["E(x) == 1", "P(x > 10) == 0.1"], {}, [0, 1]),
-        ([UNIT, UNIT], ["E(x) == 0.6", "E(x*y) >= 0", "E(y) == 0.5"], {"where": "x + y < 1"}, [0, 2]),
+        (
+            [UNIT, UNIT],
+            ["E(x) == 0.6", "E(x*y) >= 0", "E(y) == 0.5"],
+            {"where": "x + y < 1"},
+            [0, 2],
+        ),
         ([LINE, LINE], ["E(x**2) == 1", "E(y**2) == 1", "E(x*y) == 1"], {}, [0, 1, 2]),
     ],
-)  # fmt: skip
+)
 def test_infeasible(intervals, statements, options, conflict):
     with pytest.raises(mce.InfeasibleError) as caught:
         solve(intervals, statements, **options)

@@ -29,20 +29,44 @@ REVERSE = {"direction": "reverse"}
         ((-3, 3), ["P(x**3 - x > 0) == 0.2"], {}, [2], 0.2 / 3),
         (LINE, ["E(abs(x)) == 1", "E(x**2) == 2"], {}, [1], stats.laplace.pdf(1)),
         (LINE, ["E(x) == 0"], {"prior": "(1 + x**2)**-2"}, [0], 2 / pi),
-        (HALF, ["E(x) == 2", f"E(log(x)) == {1 - np.euler_gamma}"], {"prior": "1/x"}, [1], 1 / exp(1)),
+        (
+            HALF,
+            ["E(x) == 2", f"E(log(x)) == {1 - np.euler_gamma}"],
+            {"prior": "1/x"},
+            [1],
+            1 / exp(1),
+        ),
         (LINE, ["E(x) == 7"], {"prior": stats.gamma(0.5, 2)}, [4], stats.gamma.pdf(4, 0.5, 2, 10)),
-        (LINE, ["P(x > 500) == 0.2"], {"prior": f"{BELL} + exp(-(x - 1e3)**2/2e-4)"}, [1e3], 20 * stats.norm.pdf(0)),
+        (
+            LINE,
+            ["P(x > 500) == 0.2"],
+            {"prior": f"{BELL} + exp(-(x - 1e3)**2/2e-4)"},
+            [1e3],
+            20 * stats.norm.pdf(0),
+        ),
         (UNIT, ["P(x > 0.8, given=x > 0.5) == 0.7"], REVERSE, [0.9], 1.75),
-        (LINE, ["P(x > 9) == 0.1"], {"prior": BELL, **REVERSE}, [10], stats.norm.pdf(10) / stats.norm.sf(9) / 10),
+        (
+            LINE,
+            ["P(x > 9) == 0.1"],
+            {"prior": BELL, **REVERSE},
+            [10],
+            stats.norm.pdf(10) / stats.norm.sf(9) / 10,
+        ),
         (UNIT, ["P(x > 0.5) == 0.3"], {"prior": "x < 0.5", **REVERSE}, [0.7], 0.6),
         ([HALF, HALF], ["E(maximum(x, y)) == 2"], {}, [1, 0.5], exp(-1) / 2),
         ([HALF, HALF], ["E(x) == 1", "E(y) == 3"], {"where": "x < y"}, [1, 3], exp(-2) / 2),
         ([LINE, LINE], ["P(x > y) == 0.3"], {"where": "abs(x) + abs(y) < 1"}, [0.25, 0], 0.3),
         ([(0, pi), UNIT], [], {"where": "y < sin(x)"}, [1, 0.1], 0.5),
         ([LINE, LINE], ["E(sqrt(x**2 + y**2)) == 2"], {}, [0, 1], exp(-1) / (2 * pi)),
-        ([LINE, LINE], ["E(log(1 - x**2 - y**2)) == -2"], {"where": "x**2 + y**2 < 1"}, [0, 0], 0.5 / pi),
+        (
+            [LINE, LINE],
+            ["E(log(1 - x**2 - y**2)) == -2"],
+            {"where": "x**2 + y**2 < 1"},
+            [0, 0],
+            0.5 / pi,
+        ),
     ],
-)  # fmt: skip
+)
 def test_known_density(intervals, statements, options, point, density):
     solution = solve(intervals, statements, **options)
     assert solution.pdf(*point) == pytest.approx(density, rel=1e-9, abs=0)
