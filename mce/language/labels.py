@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -21,7 +22,7 @@ class Coded(NamedTuple):
 
     def code_of(self, label: Any) -> int:
         try:
-            return self.levels.index(label)
+            return self.levels.index(dates_by_text(self.levels).get(label, label))
         except ValueError:
             raise unknown_label(label, self.name, self.levels) from None
 
@@ -48,6 +49,17 @@ class Coded(NamedTuple):
 def as_list(levels: Iterable[Any]) -> list[Any]:
     """Levels as plain Python objects."""
     return levels.tolist() if hasattr(levels, "tolist") else list(levels)
+
+
+def dates_by_text(levels: Sequence[Any]) -> dict[str, Any]:
+    """The levels of a column of dates or times by their ISO spellings, for text has no others."""
+    if not all(isinstance(level, datetime.date | datetime.time) for level in levels):
+        return {}
+    return {
+        text: level
+        for level in levels
+        for text in (str(level), level.isoformat(), str(level).removesuffix(" 00:00:00"))
+    }
 
 
 def unknown_label(label: Any, name: str, levels: Sequence[Any]) -> InputError:

@@ -13,7 +13,7 @@ from mce import limits
 from mce.errors import InputError
 from mce.language.amounts import as_amount
 from mce.language.expressions import Columns, Expression, Variable
-from mce.language.labels import as_list, unknown_label
+from mce.language.labels import as_list, dates_by_text, unknown_label
 from mce.language.literals import is_labelled
 from mce.language.printing import value_text
 from mce.language.slips import SpellingError, brief
@@ -178,7 +178,7 @@ def _matched(
     allows_empty: Callable[[Any], bool],
 ) -> np.ndarray:
     joint, whole = len(names) > 1, isinstance(cells, Tabulated)
-    strays = set()
+    cells, strays = _with_dates(cells, levels), set()
     for axis, (name, known) in enumerate(zip(names, map(set, levels))):
         labels = {key: key[axis] if joint else key for key in cells}
         # Beside a level that is not named, an unknown one is most likely misspelt.
@@ -203,6 +203,16 @@ def _matched(
             "0 if it is empty, or state single cells with P."
         )
     return as_table([cells.get(key, 0.0) for key in keys])
+
+
+def _with_dates(cells: dict[Any, Any], levels: list[list[Any]]) -> dict[Any, Any]:
+    dates = [dates_by_text(axis) for axis in levels]
+    if not any(dates):
+        return cells
+    keys = [tuple(map(dict.get, dates, _as_tuple(key), _as_tuple(key))) for key in cells]
+    if len(set(keys)) < len(keys):
+        raise InputError("A cell is given twice, with its date spelt in two ways.")
+    return dict(zip(keys if len(levels) > 1 else [key[0] for key in keys], cells.values()))
 
 
 def as_table(entries: list[Any]) -> np.ndarray:

@@ -102,3 +102,11 @@ def test_categories_that_are_numbers_stay_numbers():
     sample = Sample(pd.DataFrame({"k": pd.Categorical([100, -128, 100, 127])}))
     assert sample.evaluate("Counts(k)") == {-128: 1, 100: 2, 127: 1}
     assert sample.evaluate("E(k * k)") == pytest.approx((2e4 + 128**2 + 127**2) / 4)
+
+
+@pytest.mark.parametrize("kind", ["date32", "timestamp[us]"])
+def test_dates_are_reachable_in_text(kind):
+    days = pa.array(["2024-01-02", "2024-03-04", "2024-03-04"]).cast(kind)
+    shares = "Marginal(day) == {'2024-03-04': 0.6, '2024-01-02': 0.4}"
+    solution = Problem(Sample(pa.table({"day": days})), [shares]).solve()
+    assert solution.evaluate("P(day == '2024-01-02')") == pytest.approx(0.4)
