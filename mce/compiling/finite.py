@@ -21,6 +21,7 @@ from mce.program.arrays import Array
 from mce.program.convex import ConvexSet
 from mce.program.directions import FORWARD, Capped, Direction, Forward, Reverse
 from mce.program.features import Codes, Features
+from mce.spaces import Sample
 from mce.spaces.priors import log_weights
 
 # Margins of a sample with this many cells are raked, which needs all rows in one block.
@@ -72,9 +73,9 @@ def compile_finite(model: Model, params: Params, batch: int = 1) -> Compiled:
         sd,
         conditions,
         # A block of sparse rows would be far smaller than its own Gram matrix.
-        in_blocks=features.exchangeable
+        in_blocks=(features.exchangeable or isinstance(ground.scope, Sample))
         and not getattr(ground.scope, "is_sparse", False)
-        and not (type(features) is Codes and len(lower) >= _RAKED_CELLS),
+        and not (isinstance(features, Codes) and len(lower) >= _RAKED_CELLS),
     )
     return Compiled(model, ground, program, pieces, conditioned, caps, sets)
 

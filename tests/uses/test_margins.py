@@ -1,5 +1,6 @@
 """Tables as targets, on product spaces and on samples."""
 
+import tracemalloc
 from itertools import permutations
 
 import numpy as np
@@ -110,3 +111,16 @@ def test_dates_are_reachable_in_text(kind):
     shares = "Marginal(day) == {'2024-03-04': 0.6, '2024-01-02': 0.4}"
     solution = Problem(Sample(pa.table({"day": days})), [shares]).solve()
     assert solution.evaluate("P(day == '2024-01-02')") == pytest.approx(0.4)
+
+
+def test_raking_needs_less_memory_than_the_data():
+    rng, counts = np.random.default_rng(0), range(3, 23, 2)
+    columns = {f"q{count}": rng.integers(count, size=500_000) for count in counts}
+    margins = [Marginal(f"q{count}") == 1 / count for count in counts]
+    tracemalloc.start()
+    try:
+        Problem(Sample(columns), margins).solve()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < sum(column.nbytes for column in columns.values())
