@@ -27,6 +27,8 @@ AUTO_COEFFICIENTS = 500_000
 # Past this many rows, exploring the hull costs more than refining without exact zeros.
 MAX_HULL_ROWS = 1_500
 _STALE_ROUNDS = 5
+# Entries up to which refinement is quick enough to skip a second plain run.
+_CHEAP_REFINEMENT = 200_000
 
 
 class NoSolution(Exception):
@@ -94,22 +96,28 @@ def solve(program: Program, method: str, solver: str, sets: Sequence[ConvexSet] 
 
 def solve_newton(program: Program, start: Array | None = None) -> Answer:
     """One plain run of the loop, and if that does not settle, everything else that may."""
-    forcing = NONE
-    if not program.outcomes.in_memory and program.direction.caps is None and start is None:
-        # A run that cannot settle takes hundreds of passes, and the hull only a few.
-        with np.errstate(all="ignore"):
-            if (start := newton.piloted(program)) is None:
-                program, forcing = reduced(program)
+    answer = solve_plainly(program, start, wary=True)
+    if answer is not None:
+        return answer
+    with np.errstate(all="ignore"):
+        program, forcing = reduced(program)
+        if program.size * program.rows > _CHEAP_REFINEMENT:
+            answer = solve_plainly(program, start, wary=False)
+        answer = answer or _solve_carefully(program, start)
+    answer.forcing = forcing
+    return answer
+
+
+def solve_plainly(program: Program, start: Array | None, wary: bool) -> Answer | None:
+    """The answer, if the loop settles on one without any help."""
     for _ in range(2):  # a quasi-Newton run may stop a step short
-        result = newton.solve(program, start)
+        result = newton.solve(program, start, wary=wary)
         if not result.settled[0]:
             break
         start, report = result.theta, audit(program, result.theta)
         if report.passed[0]:
-            return Answer(replace(program), start, report, "newton", result.dependent, forcing)
-    with np.errstate(all="ignore"):
-        answer = _solve_carefully(program, start)
-    return replace(answer, forcing=np.union1d(answer.forcing, forcing))
+            return Answer(replace(program), start, report, "newton", result.dependent)
+    return None
 
 
 def reduced(program: Program) -> tuple[Program, Array]:
@@ -130,20 +138,14 @@ def _is_finite(block: Block) -> bool:
     return bool(np.isfinite(block.features.moments(np.full((block.size, 1), 1e-10))).all())
 
 
-def _solve_carefully(whole: Program, start: Array | None) -> Answer:
-    program, forcing = reduced(whole)
+def _solve_carefully(program: Program, start: Array | None) -> Answer:
     best: Answer | None = None
     for begin in [None] if start is None else [start, None]:
         stale = 0
         for state in refine(program, begin):
             refined = replace(program, outcomes=state.outcomes)
             answer = Answer(
-                refined,
-                state.theta,
-                audit(refined, state.theta),
-                "newton",
-                state.dependent,
-                forcing,
+                refined, state.theta, audit(refined, state.theta), "newton", state.dependent
             )
             done = state.settled and answer.audit.passed[0]
             stale = 0 if best is None or answer.audit.error < 0.9 * best.audit.error else stale + 1

@@ -45,6 +45,7 @@ def component_name(statement: Statement, index: int, scope: Any) -> str:
 
 def statistic_component(statistic: Statistic, index: int) -> Statistic:
     """One component of a vector statistic."""
+
     def one(amount: Any) -> Any:
         return None if amount is None else as_amount(component(as_expression(amount), index))
 

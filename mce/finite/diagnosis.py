@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mce.compiling.finite import Compiled, with_caps
-from mce.engines import MAX_HULL_ROWS
+from mce.engines import MAX_HULL_ROWS, solve_plainly
 from mce.finite import explanation
 from mce.finite.evident import evident_clash
 from mce.program import Program
@@ -21,6 +21,9 @@ from mce.proof.hull import Hull, Proof
 
 # Components of vectors and tables are narrowed down one at a time only if they are this few.
 _NARROWED_ROWS = 60
+_MANY_ROWS = 500
+# A mismatch below this share of the targets looks like rounding.
+_ROUNDING = 1e-5
 
 
 class Diagnosis:
@@ -51,12 +54,17 @@ class Diagnosis:
         if rows.sum() > MAX_HULL_ROWS:
             return None
         with np.errstate(all="ignore"):
-            proof = self._hull(positions).separate(rows)
+            solved = rows.sum() > _MANY_ROWS and self._solves(positions, rows)
+            proof = None if solved else self._hull(positions).separate(rows)
             if proof is not None:
                 return self._owners(proof.rows) | positions.intersection(self.compiled.caps)
             if self._vanishing(positions) is not None or self._sets_clash(positions):
                 return positions
         return None
+
+    def _solves(self, positions: Collection[int], rows: Array) -> bool:
+        """Whether Newton finds a distribution, which for many rows is quicker than the hull."""
+        return solve_plainly(self._program(positions).relaxed(rows), None, wary=True) is not None
 
     def _rows(self, positions: Collection[int]) -> Array:
         rows = np.zeros(self.compiled.program.rows, bool)
@@ -114,16 +122,18 @@ class Diagnosis:
             vanishing = self._vanishing(conflict)
             blamed = restricted and self._without_prior(conflict).clash(set(conflict)) is None
             return explanation.Causes(vanishing=vanishing, prior_zeros=blamed)
+        # A small margin in one proof means rounding only if a little room really ends the clash.
+        rounding = proof.shortfall < _ROUNDING and hull.widened(_ROUNDING).separate(rows) is None
         proof = self._narrowed(hull, proof)
         blamed = restricted and self._without_prior(conflict).clash(set(conflict)) is None
-        return explanation.Causes(hull=hull, proof=proof, prior_zeros=blamed)
+        return explanation.Causes(hull=hull, proof=proof, prior_zeros=blamed, rounding=rounding)
 
     def _without_prior(self, conflict: list[int]) -> Diagnosis:
         return Diagnosis(self.compiled, self.solver, Hull(self._program(conflict)))
 
     def _narrowed(self, hull: Hull, proof: Proof) -> Proof:
         """The proof on a minimal set of the components."""
-        if not len(self._owners(proof.rows)) < len(proof.rows) <= _NARROWED_ROWS:
+        if hull.is_slow or not len(self._owners(proof.rows)) < len(proof.rows) <= _NARROWED_ROWS:
             return proof
         proofs = [proof]
 

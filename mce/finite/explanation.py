@@ -21,8 +21,6 @@ from mce.language.vectors import component
 from mce.proof.extremes import reach
 from mce.proof.hull import Hull, Proof
 
-# A mismatch below this share of the targets looks like rounding.
-_ROUNDING = 1e-5
 _LISTED = 8
 
 
@@ -35,6 +33,7 @@ class Causes:
     proof: Proof | None = None
     vanishing: int | None = None  # the statement whose condition gets no probability
     prior_zeros: bool = False
+    rounding: bool = False
 
 
 def error(compiled: Compiled, conflict: list[int], causes: Causes) -> InfeasibleError:
@@ -55,7 +54,7 @@ def error(compiled: Compiled, conflict: list[int], causes: Causes) -> Infeasible
             "The prior's zeros are the cause: the forward direction keeps them. Give those "
             'outcomes some weight, or use direction="reverse", which can put mass there.'
         )
-    elif causes.proof is not None and causes.proof.shortfall < _ROUNDING:
+    elif causes.proof is not None and causes.rounding:
         lines.append(
             f"The mismatch is only {causes.proof.shortfall:.1g} of the targets' size, as from "
             "rounding. Give more digits, drop a statement that repeats the others, or leave "
@@ -86,7 +85,7 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
     row = last.start + index
     # A linear program cannot resolve the range of a very rare event.
     unresolved = 0 < abs(hull.program.centre[row, 0]) < 1e-8 * np.abs(hull.pool[row]).max()
-    if unresolved or hull.separate(rows) is not None:
+    if unresolved or (hull.is_slow and len(involved) > 4) or hull.separate(rows) is not None:
         return lines
     name, ends = _range(compiled, hull, last, index, rows)
     if ends is None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
+_SINGLY = 8
+
 # Given some items: a part of them that cannot hold together, or None if they all can.
 Oracle = Callable[[set[int]], Collection[int] | None]
 
@@ -23,10 +25,15 @@ def minimal_conflict(
         return closed(whole | more) if more else whole
 
     conflict = closed(clashing)
-    for item in sorted(conflict, reverse=True):
-        if item in conflict:
-            rest = {other for other in conflict if item not in closed([other])}
-            smaller = oracle(rest) if rest else None
+    # Long runs are dropped first, since most of a large set is usually innocent.
+    length = len(conflict)
+    while length > 1:
+        length = max(length // 2, 1) if length > _SINGLY else 1
+        order = sorted(conflict, reverse=True)
+        for start in range(0, len(order), length):
+            dropped = conflict.intersection(order[start : start + length])
+            rest = {item for item in conflict if dropped.isdisjoint(closed([item]))}
+            smaller = oracle(rest) if dropped and rest else None
             if smaller is not None:
                 conflict = closed(smaller)
     return sorted(conflict)

@@ -27,7 +27,7 @@ def without_forced_zeros(
         hull = None
     while True:
         hull = hull or Hull(replace(program, direction=DIRECTIONS[program.direction.name]))
-        found = _face(hull, hull.lines(rows))
+        found = _face(hull, hull.tight_lines(rows))
         if found is None:
             return program, np.flatnonzero(forcing)
         lines, y, noise = found

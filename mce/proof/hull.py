@@ -7,7 +7,8 @@ scores then either confirms the answer on every outcome or brings the columns th
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from mce.program.arrays import LAST_BITS, Array
 from mce.program.outcomes import Block
 
 MAX_ROUNDS = 2000
+_FEW_LINES = 48
 # A clash below this share of the features' size is within the certificate's tolerance.
 _CONSISTENT = 2e-11
 
@@ -33,6 +35,9 @@ class Lines:
         """H, with entries that differ from their bound only by rounding set to 0."""
         values = columns[self.row] - self.bound[:, None]
         return np.where(np.abs(values) <= LAST_BITS * self.target[:, None], 0, values)
+
+    def some(self, chosen: Array) -> Lines:
+        return Lines(self.row[chosen], self.bound[chosen], self.sense[chosen], self.target[chosen])
 
     def noise(self, values: Array) -> Array:
         """How far rounding may have moved each entry of H."""
@@ -73,6 +78,20 @@ class Hull:
             for unit in np.eye(program.rows)[:50]:
                 self.add(np.hstack([self.best(unit[:, None]), self.best(-unit[:, None])]))
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether a question takes long: under caps, each pass brings only one new column."""
+        return self.caps is not None and self.program.size * self.program.rows > 200_000
+
+    def widened(self, share: float) -> Hull:
+        """The same outcomes, with every bound moved out by a share of its row's size."""
+        wider, program = copy.copy(self), self.program
+        give = share * (np.abs(program.centre) + np.abs(self.pool).mean(axis=1, keepdims=True))
+        give[0] = 0
+        wider.program = replace(program, lower=program.lower - give, upper=program.upper + give)
+        wider._seen = set(self._seen)
+        return wider
+
     def lines(self, rows: Array | None = None) -> Lines:
         """The lines of the hard rows, or of those among them where `rows` is true."""
         program = self.program
@@ -107,15 +126,35 @@ class Hull:
 
     def separate(self, rows: Array | None = None) -> Proof | None:
         """A verified proof that no distribution meets these rows, if there is one."""
+        return self._explore(self.lines(rows))[0]
+
+    def tight_lines(self, rows: Array | None = None) -> Lines:
+        """The lines of feasible rows, less some that a distribution meets with room to spare."""
         lines = self.lines(rows)
-        if not len(lines.row):
-            return None
-        for _ in range(MAX_ROUNDS):
-            values, scale, _ = balanced(lines.of(self.pool))
+        room = self._explore(lines)[1] if np.count_nonzero(lines.sense) > _FEW_LINES else None
+        return lines if room is None else lines.some(room < 1e-7)
+
+    def _explore(self, every: Lines) -> tuple[Proof | None, Array | None]:
+        """A proof, or else each line's relative slack under a feasible mix, if one was found.
+
+        Of many inequalities few matter, so they are taken in as mixes break them.
+        """
+        working = (every.sense == 0) | (np.count_nonzero(every.sense) <= _FEW_LINES)
+        working[:1] = True
+        for _ in range(MAX_ROUNDS if len(every.row) else 0):
+            lines = every.some(working)
+            values, scale, shrink = balanced(lines.of(self.pool))
             columns = np.hstack([values, lines.slacks()])
             weights, distance = nearest_to_origin(columns, values.shape[1])
             if distance < 1e-14:
-                return None
+                used = np.flatnonzero(weights[: len(shrink)])
+                terms = every.of(self.pool[:, used]) * (weights[used] * shrink[used])
+                room = every.sense * terms.sum(axis=1) / (np.abs(terms).sum(axis=1) + 1e-300)
+                broken = np.flatnonzero(~working & (room < -1e-13))
+                if not len(broken):
+                    return None, room
+                working[broken[:: len(broken) // _FEW_LINES + 1]] = True
+                continue
             y = normal_at(columns, weights, values.shape[1])
             y = (
                 np.where((y * lines.sense < 0) | (np.abs(y) < 1e-12 * np.abs(y).max()), 0, y)
@@ -127,10 +166,10 @@ class Hull:
             scores = y @ checked
             if (scores + doubt < 0).all():
                 size = np.abs(y) @ (lines.target + np.abs(checked[:, scores.argmax()]))
-                return Proof(np.unique(lines.row[y != 0]), float(-scores.max() / size))
+                return Proof(np.unique(lines.row[y != 0]), float(-scores.max() / size)), None
             if not self.add(rivals[:, (scores + doubt)[: rivals.shape[1]] >= 0]):
                 break
-        return None
+        return None, None
 
 
 def balanced(values: Array) -> tuple[Array, Array, Array]:

@@ -1,5 +1,5 @@
 """The dual Newton method."""
 
-from mce.solvers.newton.loop import Iterate, piloted, solve
+from mce.solvers.newton.loop import Iterate, solve
 
-__all__ = ["Iterate", "piloted", "solve"]
+__all__ = ["Iterate", "solve"]

@@ -9,6 +9,7 @@ import numpy as np
 from mce.program import Program
 from mce.program.arrays import Array, dot, pick
 from mce.solvers.newton.dual import Point, evaluate
+from mce.solvers.newton.redundancy import NONE
 from mce.solvers.newton.start import begin, can_thin, thinned
 from mce.solvers.newton.steps import Newton, Raking
 
@@ -47,16 +48,28 @@ class Iterate:
 
 
 def solve(
-    program: Program, start: Array | None = None, persistence: Persistence = _PLAIN
+    program: Program,
+    start: Array | None = None,
+    persistence: Persistence = _PLAIN,
+    wary: bool = False,
 ) -> Iterate:
-    """Minimise the dual. Nothing here is trusted until the certificate has checked it."""
+    """Minimise the dual. Nothing here is trusted until the certificate has checked it.
+
+    A `wary` run gives up at once if a thinned sample does not settle: the whole may well be
+    infeasible, which a few passes can prove and the loop would take dozens to suggest.
+    """
     if program.rows > _FEW_ROWS and not Raking.suits(program):
         fewer = program.without_repeats()
         if fewer is not None and (start is None or not np.delete(start, fewer[1]).any()):
             result = solve(fewer[0], None if start is None else start[fewer[1]], persistence)
             return _widened(result, fewer[1], program.rows)
     with np.errstate(all="ignore"):
-        point, stepper, sound = begin(program, start, _pilot)
+        guess = None
+        if start is None and can_thin(program):
+            guess = _pilot(thinned(program))
+            if guess is None and wary:
+                return Iterate(np.zeros((program.rows, 1)), np.zeros(1, bool), NONE, 0)
+        point, stepper, sound = begin(program, start, guess)
         result = iterate(program, point, stepper, stepper.scale(), persistence)
     if not sound:
         result.settled[:] = False
@@ -69,12 +82,6 @@ def _widened(result: Iterate, rows: Array, count: int) -> Iterate:
     theta[rows] = result.theta
     dependent = np.delete(np.arange(count), np.delete(rows, result.dependent))
     return Iterate(theta, result.settled, dependent, result.iterations)
-
-
-def piloted(program: Program) -> Array | None:
-    """The multipliers on a small sample of the outcomes, if there is one and they settle there."""
-    guess = _pilot(thinned(program)) if can_thin(program) else None
-    return None if guess is None else guess[0]
 
 
 def _pilot(program: Program) -> tuple[Array, Array] | None:

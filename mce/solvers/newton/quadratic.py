@@ -13,7 +13,6 @@ _RIDGE = 1e-14
 _VECTORISED_ROWS = 10
 # From here LAPACK starts threads, and SciPy's would compete with NumPy's, which are running.
 _THREADED_ROWS = 64
-_PATIENCE = 5
 
 
 def solve_symmetric(hessian: Array, right: Array) -> Array:
@@ -68,27 +67,29 @@ def times(hessian: Array, vector: Array) -> Array:
 def bounded_step(hessian: Array, moments: Array, theta: Array, lower: Array, upper: Array) -> Array:
     """The step after which θ > 0 only where the model meets `lower`, and θ < 0 only at `upper`.
 
-    This is block principal pivoting: guess which bounds bind, solve, and switch every wrong
-    guess. When that stops reducing their number, one switch at a time guarantees an end.
+    This is an active-set method. It takes in every violated bound at once, and lets one go when
+    its multiplier reaches 0. The model never rises, so the step is good even if cut short.
     """
-    equal = lower == upper
-    side = np.where(equal, 1.0, np.sign(theta))
-    noise = 1e-15 * np.abs(moments)
-    fewest = np.full(theta.shape[1], np.inf)
-    misses = np.zeros(theta.shape[1])
-    for _ in range(50 + 5 * len(theta)):
-        step = _step_on(side, hessian, moments, theta, np.where(side > 0, lower, upper))
+    equal, noise = lower == upper, 1e-15 * np.abs(moments)
+    side, step = np.where(equal, 1.0, np.sign(theta)), np.zeros(theta.shape)
+    for _ in range(50 + 2 * len(theta)):
+        aim = _step_on(side, hessian, moments, theta, np.where(side > 0, lower, upper))
+        here, there = side * (theta + step), side * (theta + aim)
+        crossing = ~equal & (there < 0)
+        if crossing.any():
+            shares = np.where(crossing, here / (here - there), 1)
+            share = shares.min(axis=0)
+            side = np.where(crossing & (shares <= share), 0, side)
+            step = np.where(side == 0, -theta, step + share * (aim - step))
+        else:
+            step, share = aim, np.ones(1)
         reached = moments + times(hessian, step)
         violated = (reached < lower - noise).astype(float) - (reached > upper + noise)
-        wrong = np.where(side == 0, violated != 0, ~equal & (side * (theta + step) < 0))
-        count = wrong.sum(axis=0)
-        if not count.any():
-            return step
-        misses = np.where(count < fewest, 0, misses + 1)
-        fewest = np.minimum(fewest, count)
-        wrong &= (misses < _PATIENCE) | (wrong.cumsum(axis=0) == count)
-        side = np.where(wrong, np.where(side == 0, violated, 0), side)
-    return np.where(equal | (side * (theta + step) > 0), step, -theta)
+        entering = (side == 0) & (violated != 0) & (share == 1)
+        if not (entering.any() or crossing.any()):
+            break
+        side = np.where(entering, violated, side)
+    return step
 
 
 def _step_on(side: Array, hessian: Array, moments: Array, theta: Array, bound: Array) -> Array:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from mce.errors import InputError
@@ -19,14 +17,15 @@ from mce.solvers.newton.steps import Newton, QuasiNewton, Raking
 # Below this much work per pass, a pass costs less than the loop around it.
 _CHEAP_PASS = 40_000
 _MIN_THINNED = 2_000
+_MAX_THINNED_ROWS = 500  # the sample is dense, whatever the operator
 
-Pilot = Callable[[Program], tuple[Array, Array] | None]
 
-
-def begin(program: Program, start: Array | None, pilot: Pilot) -> tuple[Point, Newton, bool]:
+def begin(
+    program: Program, start: Array | None, guess: tuple[Array, Array] | None
+) -> tuple[Point, Newton, bool]:
     """The first point, a stepper, and whether the rows that it holds still are truly redundant.
 
-    `pilot` solves a smaller program, and returns its multipliers and Hessian if it settles.
+    `guess` holds the multipliers and the Hessian of a thinned sample.
     """
     theta = np.zeros((program.rows, program.batch)) if start is None else start.copy()
     if program.batch == 1 and Raking.suits(program):
@@ -40,7 +39,6 @@ def begin(program: Program, start: Array | None, pilot: Pilot) -> tuple[Point, N
     gram_cost = 1.0
     if program.batch == 1 and program.size * program.rows > _CHEAP_PASS:
         gram_cost = _gram_cost(program)
-        guess = pilot(thinned(program)) if start is None and can_thin(program) else None
         if guess is not None and not program.outcomes.in_memory:
             theta = guess[0]  # exact steps take the fewest passes
         elif guess is not None:
@@ -70,7 +68,9 @@ def _stride(program: Program) -> int:
 
 
 def can_thin(program: Program) -> bool:
-    if _stride(program) < 7 or isinstance(program.direction, Capped):
+    if program.size < 7 * _MIN_THINNED or program.batch > 1 or _stride(program) < 7:
+        return False
+    if isinstance(program.direction, Capped) or program.rows > _MAX_THINNED_ROWS:
         return False
     return program.outcomes.exchangeable
 

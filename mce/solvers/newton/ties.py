@@ -42,7 +42,8 @@ class Tie:
         independent = np.linalg.matrix_rank((columns / size)[pressed[:, 0]], 1e-10) == block.size
         if mass < accuracy / 10 or independent:
             return None
-        columns = np.vstack([columns[:1], columns[1:] - columns[1:] @ block.p / mass])
+        for _ in range(2):  # the second time removes the rounding error of a long sum
+            columns = np.vstack([columns[:1], columns[1:] - columns[1:] @ block.p / mass])
         lower = np.where(pressed, 0, np.minimum(program.lower - attained, 0) / mass)
         upper = np.where(pressed, 0, np.maximum(program.upper - attained, 0) / mass)
         lower[0] = upper[0] = 1
