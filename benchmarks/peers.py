@@ -28,7 +28,7 @@ def by_hand(
     return p.value
 
 
-def _design(
+def design(
     data: np.ndarray, targets: np.ndarray, standardise: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """A row of ones above the features, and the matching targets."""
@@ -46,8 +46,13 @@ def pooling(
     data: np.ndarray, targets: np.ndarray, standardise: bool = False, at_most: int = 0
 ) -> np.ndarray:
     """entropy-pooling with L-BFGS-B. The last `at_most` targets are upper bounds."""
-    matrix, sums = _design(data, targets, standardise)
-    equal, prior = len(sums) - at_most, np.full((len(data), 1), 1 / len(data))
+    return pooling_prepared(*design(data, targets, standardise), at_most)
+
+
+def pooling_prepared(matrix: np.ndarray, sums: np.ndarray, at_most: int = 0) -> np.ndarray:
+    """The same, from a matrix that is already in the layout that it wants."""
+    size = matrix.shape[1]
+    equal, prior = len(sums) - at_most, np.full((size, 1), 1 / size)
     bounded = (matrix[equal:], sums[equal:, None]) if at_most else (None, None)
     with np.errstate(all="ignore"):
         return ep(prior, matrix[:equal], sums[:equal, None], *bounded, method="L-BFGS-B")[:, 0]
@@ -55,7 +60,7 @@ def pooling(
 
 def balancing(data: np.ndarray, targets: np.ndarray, standardise: bool = False) -> np.ndarray:
     """ebal's Newton kernel, without its data preparation, asked for our accuracy."""
-    matrix, sums = _design(data, targets, standardise)
+    matrix, sums = design(data, targets, standardise)
     solver = ebal_bin(coefs=np.zeros(len(sums)), constraint_tolerance=1e-10, print_level=-1)
     with np.errstate(all="ignore"):
         return solver._eb(sums, matrix.T, np.full(len(data), 1 / len(data)))

@@ -75,7 +75,8 @@ def tall(
         return mce.Problem(sample, statements).solve(**how).p
 
     ours = one_by_one if form == "loop" else partial(match_means, given, targets, **how)
-    return Workload(ours, {"entropy-pooling": partial(peers.pooling, data, targets)}, truth, goal)
+    rival = partial(peers.pooling_prepared, *peers.design(data, targets, standardise=False))
+    return Workload(ours, {"entropy-pooling": rival}, truth, goal)
 
 
 def survey_like(bounded: bool, rows: int = 1_000_000) -> Workload:
@@ -156,10 +157,7 @@ def four_moments() -> Workload:
         statements = [E(x**k) == target for k, target in enumerate(targets, 1)]
         return mce.Problem(x, statements).solve(method="newton")
 
-    def peer() -> np.ndarray:
-        roots, sizes = np.polynomial.legendre.leggauss(200)
-        return peers.by_hand(((roots + 1) / 2) ** np.arange(1, 5)[:, None], targets, sizes / 2)
-
+    peer = partial(peers.by_hand, powers, targets, weights)
     return Workload(ours, {"CVXPY": peer}, None, 2, _density_error(density, nodes[None], weights))
 
 

@@ -17,7 +17,7 @@ from mce.language.evaluation import evaluate
 from mce.language.expressions import Expression
 from mce.language.linear import Cells, Row
 from mce.language.slips import brief
-from mce.program.arrays import LAST_BITS, Array, Index
+from mce.program.arrays import LAST_BITS, Array
 from mce.program.features import Codes, Dense, Features, PerMember, Sparse, Tables, stack
 from mce.program.features.tables import Table
 from mce.program.program import COPIED_ENTRIES
@@ -27,8 +27,6 @@ from mce.spaces.priors import weighted
 
 # A sample's column of this length is worth using where it lies, in an operator of its own.
 _LONG_COLUMN = 200_000
-# Past this many cells, a pilot on a thinned sample takes more memory than the rest of the solve.
-_THINNED_CELLS = 48
 
 
 class Ground:
@@ -189,7 +187,7 @@ class Ground:
     def _codes(self, pieces: Sequence[Piece]) -> Features:
         codes = [joint_codes(self.scope, p.part.names)[0] for p in pieces if type(p.part) is Cells]
         cells = [piece.count for piece in pieces]
-        return (Codes if sum(cells) <= _THINNED_CELLS else _UnthinnedCodes)(codes, cells)
+        return Codes(codes, cells)
 
     def refuse_undefined(self, pieces: Sequence[Piece]) -> None:
         """Name the first statement whose feature is not finite, if there is one."""
@@ -208,15 +206,6 @@ class Ground:
                     f"finite at {self.describe(int(bad.argmax()))}. Leave that outcome out with "
                     "where=, or change the expression."
                 )
-
-
-class _UnthinnedCodes(Codes):
-    """No pilot is solved on every k-th row, since those would be a dense matrix of indicators."""
-
-    exchangeable = False
-
-    def take(self, outcomes: Index) -> Features:
-        return _UnthinnedCodes([codes[outcomes] for codes in self.codes], self.cells)
 
 
 def _column_names(piece: Piece) -> tuple[str, ...]:

@@ -13,6 +13,8 @@ Index = slice | Array
 EPSILON = float(np.finfo(float).eps)
 # What a few roundings of a target or a feature amount to, relative to its size.
 LAST_BITS = 8 * EPSILON
+# From this length BLAS wakes its threads, which then spin on the cores that our passes need.
+_THREADED_DOT = 10_000
 
 
 def pick(array: Array, members: Index) -> Array:
@@ -24,9 +26,11 @@ def pick(array: Array, members: Index) -> Array:
 
 def dot(left: Array, right: Array) -> Array:
     """The inner product of two stacks of columns, member by member."""
-    if left.shape[1] == 1 and len(left) == len(right):
+    if len(left) != len(right):
+        return (left * right).sum(axis=0)
+    if left.shape[1] == 1 and len(left) < _THREADED_DOT:
         return left.T.dot(right)[0]
-    return (left * right).sum(axis=0)
+    return np.einsum("n...,n...->...", left, right)
 
 
 def log_total(log_weights: Array) -> Array:

@@ -68,7 +68,17 @@ def _prior_sum(values: Array, block: Block) -> Array:
     q = block.prior
     if len(q) == 1:
         return q[0] * _total(values)
-    return q[:, 0] @ values if q.shape[1] == 1 else _total(q * values)
+    return dot(q, values)
+
+
+def _prior_log_sum(values: Array, block: Block) -> Array:
+    """Σ q·log(values). Under a uniform prior, products of ten need a tenth of the logarithms."""
+    if len(block.prior) == 1 and values.size > 1000 and len(values) >= 10:
+        whole = len(values) - len(values) % 10
+        if values.min() > 1e-30 and values.max() < 1e30:
+            products = values[:whole].reshape(10, whole // 10, -1).prod(axis=0)
+            values = np.concatenate([products, values[whole:]])
+    return _prior_sum(np.log(values), block)
 
 
 class Forward(Direction):
@@ -115,11 +125,12 @@ class Reverse(Direction):
         """
         floor = np.maximum(block.prior, _TINY)
         denominator = np.subtract(1, scores, out=scores)
-        if not (denominator < floor).any():
-            return block.prior / denominator, -_prior_sum(np.log(denominator), block)
+        if denominator.min() >= floor.max() or not (denominator < floor).any():
+            p = block.prior / denominator
+            return p, -_prior_log_sum(denominator, block)
         beyond = np.maximum(floor - denominator, 0)
         np.maximum(denominator, floor, out=denominator)
-        value = _total(beyond) - _prior_sum(np.log(denominator), block)
+        value = _total(beyond) - _prior_log_sum(denominator, block)
         p = block.prior / denominator
         if most > 1:
             p += beyond / floor
@@ -129,10 +140,12 @@ class Reverse(Direction):
     def curvature(self, p: Array, block: Block) -> Array:
         curvature = np.minimum(p, 1)
         curvature *= curvature
-        curvature /= np.maximum(block.prior, _TINY)
+        curvature *= 1 / np.maximum(block.prior, _TINY)
         return curvature
 
     def divergence(self, p: Array, block: Block) -> Array:
+        if len(block.prior) == 1 and block.prior.all():
+            return -_prior_log_sum(np.maximum(p / block.prior, 5e-324), block)
         terms = np.log(np.maximum(p, 5e-324))
         np.subtract(np.maximum(block.log_prior, -1e300), terms, out=terms)
         return _prior_sum(terms, block)

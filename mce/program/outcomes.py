@@ -16,6 +16,11 @@ from mce.program.features import Dense, Features
 
 T = TypeVar("T")
 
+# Below 460,000 entries, BLAS does not start threads of its own for a matrix times a vector.
+_BLOCK_ENTRIES, _BLOCK_OUTCOMES = 440_000, 1 << 15
+_WIDE_BLOCK_ENTRIES = 1 << 22
+_THREADED_OUTCOMES = 50_000  # on fewer, waking a thread takes as long as the pass
+_RESULTS_HELD = 8
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 # Passes are bound by memory, which a few threads saturate.
 _THREADS = min(_CORES or 1, 4)
@@ -77,6 +82,20 @@ class Block:
             None if self.p is None else self.p[outcomes],
         )
 
+    def densified(self) -> Block:
+        """The block with its own copy of the features, centred and with each row contiguous."""
+        return replace(self, features=Dense(self.features.columns(slice(None))))
+
+    def split(self) -> list[Block]:
+        """Equal blocks that stay in cache between their scores and their moments."""
+        entries = _WIDE_BLOCK_ENTRIES if self.features.is_wide else _BLOCK_ENTRIES
+        longest = max(min(entries // self.features.width, _BLOCK_OUTCOMES), 256)
+        count = -(-self.size // longest)
+        if count == 1:
+            return [self]
+        step = -(-self.size // (count + count % 2))
+        return [self.take(slice(at, at + step)) for at in range(0, self.size, step)]
+
     def members(self, members: Index) -> Block:
         """The block for some members of a batch."""
         return Block(
@@ -114,7 +133,7 @@ class Outcomes:
         blocks = self.blocks
         if len(blocks) == 1:
             return [function(blocks[0], *arguments)]
-        if _THREADS == 1:
+        if _THREADS == 1 or self.size < _THREADED_OUTCOMES or blocks[0].features.is_wide:
             return [function(block, *arguments) for block in blocks]
         results: list[Any] = [None] * len(blocks)
         queue = iter(range(len(blocks)))
@@ -133,7 +152,14 @@ class Outcomes:
 
     def summed(self, function: Callable[..., list[Array]], *arguments: Any) -> list[Array]:
         """The sums over all blocks of the new arrays that `function` returns."""
-        return added(self.map(function, *arguments))
+        if len(self.blocks) <= _RESULTS_HELD or self.blocks[0].features.rows < 100:
+            return added(self.map(function, *arguments))
+        # A Gram matrix for each of very many blocks would take more memory than the data.
+        sums: list[list[Array]] = []
+        for start in range(0, len(self.blocks), _RESULTS_HELD):
+            some = Outcomes(self.blocks[start : start + _RESULTS_HELD])
+            sums = [added(sums + some.map(function, *arguments))]
+        return sums[0]
 
     def transform(self, function: Callable[..., Block | None], *arguments: Any) -> Outcomes:
         """New outcomes from `function(block, *arguments)`; None drops a block."""
@@ -156,6 +182,12 @@ class Outcomes:
             None if conditions[0] is None else Dense(np.concatenate(conditions, axis=1)),
             p=None if masses[0] is None else np.concatenate(masses),
         )
+
+    def thinned(self, stride: int) -> Outcomes:
+        """Every `stride`-th outcome, in this process. Only dense features are copied densely."""
+        if not self.in_memory or self.blocks[0].features.is_dense:
+            return Outcomes(self.merged(stride).split())
+        return Outcomes([block.take(np.arange(0, block.size, stride)) for block in self.blocks])
 
     def with_masses(self, some: Block, masses: Array) -> Outcomes:
         """The outcomes with other masses on some of them, which `merged` gave."""

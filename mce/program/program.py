@@ -15,8 +15,8 @@ from mce.program.outcomes import Block, Outcomes, keep
 
 # Up to this many entries, features are copied and centred; larger ones are used in place.
 COPIED_ENTRIES = 1 << 17
-# A block's features stay in cache between computing its scores and its moments.
-BLOCK_ENTRIES = 400_000
+# BLAS is slow on a few interleaved columns, so those are worth copying up to a larger size.
+_NARROW_COPIED_ENTRIES = 1 << 21
 
 
 @dataclass
@@ -86,13 +86,12 @@ class Program:
         if isinstance(raw, Dense) and centre.shape[1] > 1:
             centre = np.median(centre[:, :: -(-batch // 15)], axis=1, keepdims=True)
         block = Block(_centred(raw, centre, batch), log_prior, range(raw.size), conditions)
-        blocks = [block]
+        outcomes = Outcomes([block])
         if in_blocks and isinstance(block.features, Affine):
-            longest = max(min(BLOCK_ENTRIES // max(raw.rows, 1), 1 << 15), 256)
-            count = -(-raw.size // longest)
-            step = -(-raw.size // (count + count % 2 * (count > 1)))  # even shares for two threads
-            blocks = [block.take(slice(at, at + step)) for at in range(0, raw.size, step)]
-        return cls.around(Outcomes(blocks), direction, lower, upper, centre, sd, total)
+            outcomes = Outcomes(block.split())
+            if raw.is_dense and raw.rows <= 8 and raw.rows * raw.size <= _NARROW_COPIED_ENTRIES:
+                outcomes = outcomes.transform(Block.densified)
+        return cls.around(outcomes, direction, lower, upper, centre, sd, total)
 
     @classmethod
     def around(

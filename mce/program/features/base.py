@@ -8,6 +8,8 @@ import numpy as np
 
 from mce.program.arrays import Array, Index
 
+WIDE_ROWS = 48
+
 
 class Features(ABC):
     """A matrix F with one row per feature and one column per outcome."""
@@ -54,9 +56,19 @@ class Features(ABC):
         return None
 
     @property
+    def width(self) -> int:
+        """How many numbers a pass reads for each outcome."""
+        return max(self.rows, 1)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether a pass is nearly all matrix products, which BLAS itself runs in parallel."""
+        return self.is_dense and self.rows > WIDE_ROWS
+
+    @property
     def gram_cost(self) -> float:
         """The work of `gram`, counted in passes of `scores` and `moments`."""
-        return 1.2 + self.rows / 40
+        return 1.2 + self.rows / 50
 
 
 class Subset(Features):

@@ -56,6 +56,10 @@ class Stack(Features):
         return Stack([part.take(outcomes) for part, _ in self.parts])
 
     @property
+    def width(self) -> int:
+        return sum(part.width for part, _ in self.parts)
+
+    @property
     def gram_cost(self) -> float:
         return max(part.gram_cost for part, _ in self.parts) + len(self.parts) / 20
 
@@ -119,6 +123,10 @@ class Affine(Features):
     def without_repeats(self, exact: Array) -> tuple[Features, Array] | None:
         fewer = self.raw.without_repeats(exact[1:])
         return fewer and (Affine(fewer[0], self.centre[fewer[1]]), np.r_[0, fewer[1] + 1])
+
+    @property
+    def width(self) -> int:
+        return self.raw.width
 
     @property
     def gram_cost(self) -> float:

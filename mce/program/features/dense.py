@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mce.program.arrays import Array, Index, pick
+from mce.program.arrays import Array, Index, dot, pick
 from mce.program.features.base import Features
 
 # A narrow Gram matrix is summed over runs too short for BLAS to start threads, which only slow it.
-_RUN, _NARROW = 512, 48
+_RUN = 512
 
 
 class Dense(Features):
@@ -31,7 +31,7 @@ class Dense(Features):
         return self._times(self.matrix.T, theta)
 
     def moments(self, p: Array) -> Array:
-        return self._times(self.matrix, p)
+        return dot(self.matrix.T, p)[None] if self.rows == 1 else self._times(self.matrix, p)
 
     def gram(self, weights: Array) -> Array:
         if weights.shape[1] > 1:
@@ -40,7 +40,7 @@ class Dense(Features):
             return np.dot(self.matrix * weights.T, self.matrix.T)[:, :, None]
         # BLAS halves the work when it sees a matrix times its own transpose.
         scaled = self.matrix * np.sqrt(weights.T)
-        if self.rows > _NARROW:
+        if self.is_wide:
             return (scaled @ scaled.T)[:, :, None]
         whole = self.size - self.size % _RUN
         runs = scaled[:, :whole].reshape(self.rows, whole // _RUN, _RUN).transpose(1, 0, 2)
@@ -55,7 +55,7 @@ class Dense(Features):
         if targets.shape[1] > 1:
             return PerMember(self.matrix[:, :, None]).spread(p, targets)
         distance = self.matrix - targets
-        return np.abs(distance, out=distance) @ p
+        return Dense(np.abs(distance, out=distance)).moments(p)
 
     def columns(self, outcomes: Index) -> Array:
         return self.matrix[:, outcomes]

@@ -78,5 +78,9 @@ class Codes(Margins):
             p *= correction(rows, np.bincount(codes, p, cells)).take(codes)
 
     @property
+    def width(self) -> int:
+        return len(self.cells)
+
+    @property
     def gram_cost(self) -> float:
         return 1 + len(self.cells) / 3

@@ -44,5 +44,9 @@ class Sparse(Features):
         return Sparse(self.matrix[:, outcomes])
 
     @property
+    def width(self) -> int:
+        return 1 + 2 * self.matrix.nnz // max(self.size, 1)
+
+    @property
     def gram_cost(self) -> float:
         return 5 + 2 * self.matrix.nnz / max(self.size, 1)

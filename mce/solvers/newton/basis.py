@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 from mce.program import Program
 from mce.program.arrays import LAST_BITS, Array

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrs
+import scipy  # loads scipy.linalg on first use, which keeps `import mce` quick
 
 from mce.program.arrays import Array
 
@@ -36,10 +36,22 @@ def solve_symmetric(hessian: Array, right: Array) -> Array:
 
 def _cholesky_solve(matrix: Array, right: Array) -> Array | None:
     if len(matrix) < _THREADED_ROWS:
-        _, solution, failed = dposv(matrix.T, right)
+        _, solution, failed = scipy.linalg.lapack.dposv(matrix.T, right)
         return None if failed else solution
+    factor = cholesky(matrix)
+    if factor is None:
+        return None
+    substitute = scipy.linalg.blas.dtrsv
+    return substitute(factor, substitute(factor, right[:, 0], trans=1))[:, None]
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The upper factor, or None if the matrix is not positive definite."""
+    if len(matrix) < _THREADED_ROWS:
+        factor, failed = scipy.linalg.lapack.dpotrf(matrix)
+        return None if failed else factor
     try:
-        return dpotrs(np.linalg.cholesky(matrix).T, right)[0]
+        return np.linalg.cholesky(matrix).T
     except np.linalg.LinAlgError:
         return None
 

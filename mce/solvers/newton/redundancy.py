@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
+import scipy
 
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.outcomes import Block
+from mce.solvers.newton.quadratic import cholesky, solve_symmetric
 
 # The share of a row's variance below which the Hessian cannot tell it from a dependent one.
 _RESOLUTION = 1e-11
@@ -20,15 +21,15 @@ def dependent_rows(program: Program, hessian: Array) -> Array:
     if program.has_inequalities or program.variance is not None:
         rows = np.flatnonzero(program.equalities)
         matrix = matrix[rows[:, None], rows]
-    factor, failed = dpotrf(matrix, clean=False)
-    if not failed and (factor.diagonal() ** 2 > 1e-7 * matrix.diagonal()).all():
+    factor = cholesky(matrix)
+    if factor is not None and (factor.diagonal() ** 2 > 1e-7 * matrix.diagonal()).all():
         return NONE
     # Falling weights make the pivoting keep the constant row, and then earlier statements.
     weights = np.linspace(1, 0.3, len(matrix)) / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
     scaled = matrix * weights * weights[:, None]
     if not np.isfinite(scaled).all():
         return NONE
-    _, order, rank, _ = dpstrf(scaled, tol=_RESOLUTION)
+    _, order, rank, _ = scipy.linalg.lapack.dpstrf(scaled, tol=_RESOLUTION)
     dependent = np.sort(order[rank:] - 1)
     return dependent if rows is None else rows[dependent]
 
@@ -43,8 +44,7 @@ def truly_dependent(program: Program, hessian: Array, dependent: Array) -> bool:
     # One generic combination of the dependences tests them all.
     mix = np.zeros((program.rows, 1))
     mix[dependent, 0] = (2 + np.sin(dependent)) / np.where(size > 0, size, 1)[dependent]
-    factor, _ = dpotrf(matrix[rows[:, None], rows])
-    mix[rows] = -dpotrs(factor, matrix[rows] @ mix)[0]
+    mix[rows] = -solve_symmetric(hessian[rows[:, None], rows], matrix[rows] @ mix)
     return max(program.outcomes.map(_largest_score, mix)) <= 1e-11 * float(
         size @ abs(mix[:, 0]) + 1
     )

@@ -15,7 +15,6 @@ import numpy as np
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.directions import FORWARD, Direction, Proximal
-from mce.program.features import Dense
 from mce.program.outcomes import Block, Outcomes
 from mce.solvers.newton.basis import Basis, rebased
 from mce.solvers.newton.dual import evaluate
@@ -89,7 +88,7 @@ class _Rounds:
         dense = entries <= _REBASED_ENTRIES or all(outcomes.map(_is_dense))
         if dense:
             # Centred once and for all, the features lose no digits to a large offset.
-            outcomes = outcomes.transform(_densified)
+            outcomes = outcomes.transform(Block.densified)
         self.basis = Basis(replace(program, outcomes=outcomes)) if dense else None
         self.persistence = Persistence(int(np.clip(3e8 / entries, 60, 1000)), 60, progress=0.01)
         self.even = np.empty(0) if dense else outcomes.summed(_even_gram)[0] / program.size
@@ -155,10 +154,6 @@ class _Rounds:
             return np.inf
         self.state = Refined(theta, outcomes, state.dependent, bool(result.settled[0]))
         return max(changes)
-
-
-def _densified(block: Block) -> Block:
-    return replace(block, features=Dense(block.features.columns(slice(None))))
 
 
 def _is_dense(block: Block) -> bool:

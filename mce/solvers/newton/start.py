@@ -9,7 +9,6 @@ from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.directions import Capped
-from mce.program.outcomes import Outcomes
 from mce.solvers.newton.dual import Point, evaluate
 from mce.solvers.newton.redundancy import dependent_rows, truly_dependent
 from mce.solvers.newton.steps import Newton, QuasiNewton, Raking
@@ -17,7 +16,7 @@ from mce.solvers.newton.steps import Newton, QuasiNewton, Raking
 # Below this much work per pass, a pass costs less than the loop around it.
 _CHEAP_PASS = 40_000
 _MIN_THINNED = 2_000
-_MAX_THINNED_ROWS = 500  # the sample is dense, whatever the operator
+_MAX_GATHERED_ROWS = 500
 
 
 def begin(
@@ -70,10 +69,11 @@ def _stride(program: Program) -> int:
 def can_thin(program: Program) -> bool:
     if program.size < 7 * _MIN_THINNED or program.batch > 1 or _stride(program) < 7:
         return False
-    if isinstance(program.direction, Capped) or program.rows > _MAX_THINNED_ROWS:
+    dense_sample = not program.outcomes.in_memory and program.rows > _MAX_GATHERED_ROWS
+    if isinstance(program.direction, Capped) or dense_sample:
         return False
     return program.outcomes.exchangeable
 
 
 def thinned(program: Program) -> Program:
-    return program.on(Outcomes([program.outcomes.merged(_stride(program))]))
+    return program.on(program.outcomes.thinned(_stride(program)))

@@ -93,9 +93,10 @@ class QuasiNewton(Newton):
         goal = _GOAL * program.rows * (1 if program.outcomes.exchangeable else 1e-4)
         stalled = now < 1e-18 and rate > 0.3
         self.tolerance = Newton.tolerance if stalled else min(goal / rate, Newton.tolerance)
-        # The Hessian is recomputed at the next point if that beats both waiting and never.
-        later = [_passes(now * rate**wait, goal) + wait + self._gram_cost for wait in (1, 2)]
-        self.curved = now > 0.3 or later[0] <= min(later[1], _passes(now, goal, rate))
+        # A Hessian is worth its cost far from the optimum, or near enough to stay good to the end.
+        ahead = now * rate
+        saved = _passes(now, goal, rate) - 1 - _passes(ahead, goal)
+        self.curved = now > 0.3 or (saved > self._gram_cost and (ahead < 1e-5 or rate > 0.03))
         self._last = point, now
         return step, decrement
 
@@ -111,7 +112,7 @@ class QuasiNewton(Newton):
 
 def _fresh_rate(decrement: float) -> float:
     """The factor by which each step shrinks the decrement, with a Hessian from this far out."""
-    return min(2 * decrement, 0.5)
+    return min(2 * decrement, decrement**0.5 / 10, 0.5)
 
 
 def _passes(decrement: float, goal: float, rate: float | None = None) -> int:
