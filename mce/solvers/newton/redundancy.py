@@ -44,7 +44,7 @@ def truly_dependent(program: Program, hessian: Array, dependent: Array) -> bool:
     # One generic combination of the dependences tests them all.
     mix = np.zeros((program.rows, 1))
     mix[dependent, 0] = (2 + np.sin(dependent)) / np.where(size > 0, size, 1)[dependent]
-    mix[rows] = -solve_symmetric(hessian[rows[:, None], rows], matrix[rows] @ mix)
+    mix[rows] = -solve_symmetric(hessian[rows[:, None], rows, :1], matrix[rows] @ mix)
     return max(program.outcomes.map(_largest_score, mix)) <= 1e-11 * float(
         size @ abs(mix[:, 0]) + 1
     )
