@@ -15,7 +15,7 @@ from mce.program.directions import FORWARD
 from mce.program.outcomes import Block, Outcomes
 from mce.proof.audit import CONIC_TOLERANCE, NEWTON_TOLERANCE, Audit, audit
 from mce.proof.faces import without_forced_zeros
-from mce.proof.hull import Hull, Proof
+from mce.proof.hull import Hull, Proof, refutes
 from mce.solvers import newton
 from mce.solvers.newton.redundancy import NONE
 from mce.solvers.newton.refinement import refine
@@ -37,6 +37,15 @@ class NoSolution(Exception):
     def __init__(self, hull: Hull, proof: Proof) -> None:
         super().__init__("the program is infeasible")
         self.hull, self.proof = hull, proof
+
+
+class Refuted(SolverError):
+    """Newton's own multipliers prove a program infeasible. They do not say which rows clash."""
+
+
+def is_bulky(equalities: Array) -> bool:
+    """Whether these rows are so many that Newton decides their feasibility before the hull does."""
+    return np.count_nonzero(equalities) > 500
 
 
 @dataclass
@@ -84,6 +93,8 @@ def solve(program: Program, method: str, solver: str, sets: Sequence[ConvexSet] 
         return answer
     try:
         answer = solve_newton(program)
+    except Refuted:
+        raise
     except SolverError as failure:
         try:
             answer = solve_conic(program, solver)
@@ -113,6 +124,8 @@ def solve_plainly(program: Program, start: Array | None, wary: bool) -> Answer |
     for _ in range(2):  # a quasi-Newton run may stop a step short
         result = newton.solve(program, start, wary=wary)
         if not result.settled[0]:
+            if is_bulky(program.equalities) and refutes(program, result.theta):
+                raise Refuted("The statements are infeasible, but no conflict could be isolated.")
             break
         start, report = result.theta, audit(program, result.theta)
         if report.passed[0]:

@@ -12,7 +12,7 @@ from mce.compiling.operators import Ground
 from mce.finite.solution import FiniteSolution
 from mce.program.arrays import Array
 from mce.results.verdict import ClaimFacts
-from mce.spaces.priors import values_on
+from mce.spaces.priors import excluded_values, values_on
 
 # Negative values that add up to less than this are rounding.
 _NEGLIGIBLE = 1e-13
@@ -21,12 +21,16 @@ _NEGLIGIBLE = 1e-13
 def measure_claim(model: Model, claim: Any, params: Params, solution: FiniteSolution) -> ClaimFacts:
     ground = Ground(model.space, params)
     values = values_on(model.space, claim, params, "claim")
-    stray = _outside_where(claim, ground)
-    mass = float(values.sum()) + stray
-    if np.minimum(values, 0).sum() < -_NEGLIGIBLE:
+    outside = excluded_values(model.space, claim, params)
+    with np.errstate(over="ignore", invalid="ignore"):
+        stray = float(outside.sum())
+        mass = float(values.sum()) + stray
+    if outside.min(initial=0) < -_NEGLIGIBLE:
+        return ClaimFacts(mass, "an outcome that where= leaves out")
+    if np.clip(values, -1, 0).sum() < -_NEGLIGIBLE:
         lowest = int(values.argmin())
         return ClaimFacts(mass, f"{ground.describe(lowest)}, where it is {values[lowest]:.6g}")
-    if not mass > 0:
+    if not 0 < mass < np.inf:
         return ClaimFacts(mass)
     p, q = ground.spread_out(np.maximum(values, 0) / mass), solution.prior
     # Where mass outside the prior could lie elsewhere, every split of it is optimal.
@@ -42,13 +46,6 @@ def measure_claim(model: Model, claim: Any, params: Params, solution: FiniteSolu
         float(apart.sum() + stray / mass) / 2,
         _violations(model, ground, p.ravel(), q.ravel()),
     )
-
-
-def _outside_where(claim: Any, ground: Ground) -> float:
-    """The mass that an array puts on excluded outcomes. A formula is read only on those kept."""
-    if ground.mask is None or not isinstance(claim, np.ndarray | list | tuple):
-        return 0.0
-    return float(np.nansum(np.abs(np.asarray(claim, dtype=float).ravel()[~ground.mask])))
 
 
 def _violations(model: Model, ground: Ground, p: Array, q: Array) -> dict[int, float]:

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import NoReturn
 
 import numpy as np
 
-from mce.compiling.finite import Compiled, with_caps
-from mce.engines import MAX_HULL_ROWS, solve_plainly
+from mce.compiling.finite import Compiled, compile_finite, with_caps
+from mce.engines import MAX_HULL_ROWS, Refuted, is_bulky, solve_plainly
 from mce.finite import explanation
-from mce.finite.evident import evident_clash
+from mce.finite.evident import evident_clash, without_empty
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.convex import with_cut
+from mce.program.directions import FORWARD
 from mce.program.outcomes import Block, Outcomes
 from mce.proof.conflict import minimal_conflict
 from mce.proof.faces import without_forced_zeros
 from mce.proof.hull import Hull, Proof
 
-# Components of vectors and tables are narrowed down one at a time only if they are this few.
-_NARROWED_ROWS = 60
+# Components of vectors and tables are narrowed down only if they are this few.
+_NARROWED_ROWS = 500
 _MANY_ROWS = 500
 # A mismatch below this share of the targets looks like rounding.
 _ROUNDING = 1e-5
@@ -39,32 +41,46 @@ class Diagnosis:
         if clash is not None:
             self.refuse(clash)
 
-    def refuse(self, clash: Collection[int]) -> None:
+    def refuse(self, clash: Collection[int]) -> NoReturn:
         """Raise the InfeasibleError for a minimal part of statements that are known to clash."""
         needs = {position: statement.needs for position, statement in self.statements.items()}
         with np.errstate(all="ignore"):
             conflict = minimal_conflict(clash, self.clash, needs)
-            raise explanation.error(self.compiled, conflict, self._causes(conflict))
+            raise explanation.error(self.compiled, conflict, self._causes(conflict)) from None
 
     def clash(self, positions: set[int]) -> Collection[int] | None:
         """Some of these statements that cannot hold together, by a verified proof."""
         if (evident := evident_clash(self.compiled, positions)) is not None:
             return evident[0]
         rows = self._rows(positions)
-        if rows.sum() > MAX_HULL_ROWS:
-            return None
         with np.errstate(all="ignore"):
-            solved = rows.sum() > _MANY_ROWS and self._solves(positions, rows)
+            try:
+                solved = rows.sum() > _MANY_ROWS and self._solves(positions, rows)
+            except Refuted:
+                return positions
+            if rows.sum() > MAX_HULL_ROWS:
+                return None
             proof = None if solved else self._hull(positions).separate(rows)
             if proof is not None:
-                return self._owners(proof.rows) | positions.intersection(self.compiled.caps)
+                return self.blamed(proof) & positions
             if self._vanishing(positions) is not None or self._sets_clash(positions):
                 return positions
         return None
 
+    def blamed(self, proof: Proof) -> set[int]:
+        """The statements on which a proof may rest: those of its rows, and the caps."""
+        return self._owners(proof.rows).union(self.compiled.caps)
+
     def _solves(self, positions: Collection[int], rows: Array) -> bool:
         """Whether Newton finds a distribution, which for many rows is quicker than the hull."""
-        return solve_plainly(self._program(positions).relaxed(rows), None, wary=True) is not None
+        model, program = self.compiled.model, self._program(positions).relaxed(rows)
+        if program.outcomes.in_memory and program.direction.caps is None:
+            # Compiled afresh and forward, a few tables keep their quick proportional fitting.
+            statements = [self.statements[position] for position in sorted(positions)]
+            prior = model.prior if model.direction is FORWARD else None
+            part = replace(model, statements=statements, prior=prior, direction=FORWARD)
+            program = without_empty(compile_finite(part, self.compiled.ground.params))[0]
+        return bool(program.size) and solve_plainly(program, None, wary=True) is not None
 
     def _rows(self, positions: Collection[int]) -> Array:
         rows = np.zeros(self.compiled.program.rows, bool)
@@ -114,22 +130,21 @@ class Diagnosis:
     def _causes(self, conflict: list[int]) -> explanation.Causes:
         if (evident := evident_clash(self.compiled, conflict)) is not None:
             return explanation.Causes(sentence=evident[1])
-        hull, rows = self._hull(conflict), self._rows(conflict)
+        rows = self._rows(conflict)
+        if is_bulky(rows & self.compiled.program.equalities):
+            return explanation.Causes()
+        hull = self._hull(conflict)
         proof = hull.separate(rows)
         whole = self._program(conflict)
         restricted = hull.program.size < whole.size and hull.caps is None
+        unrestricted = Diagnosis(self.compiled, self.solver, Hull(whole)) if restricted else None
+        blamed = unrestricted is not None and unrestricted.clash(set(conflict)) is None
         if proof is None:
-            vanishing = self._vanishing(conflict)
-            blamed = restricted and self._without_prior(conflict).clash(set(conflict)) is None
-            return explanation.Causes(vanishing=vanishing, prior_zeros=blamed)
+            return explanation.Causes(vanishing=self._vanishing(conflict), prior_zeros=blamed)
         # A small margin in one proof means rounding only if a little room really ends the clash.
         rounding = proof.shortfall < _ROUNDING and hull.widened(_ROUNDING).separate(rows) is None
         proof = self._narrowed(hull, proof)
-        blamed = restricted and self._without_prior(conflict).clash(set(conflict)) is None
         return explanation.Causes(hull=hull, proof=proof, prior_zeros=blamed, rounding=rounding)
-
-    def _without_prior(self, conflict: list[int]) -> Diagnosis:
-        return Diagnosis(self.compiled, self.solver, Hull(self._program(conflict)))
 
     def _narrowed(self, hull: Hull, proof: Proof) -> Proof:
         """The proof on a minimal set of the components."""

@@ -92,6 +92,8 @@ class Distribution:
 
     def sample(self, n: int, rng: Any = None) -> Array:
         """Draws: values of one variable, rows of values of several, or a sample's row numbers."""
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise InputError(f"The number of draws must be a whole number, 0 or more, not {n!r}.")
         p = self.p.ravel()
         drawn = np.random.default_rng(rng).choice(len(p), size=n, p=p / p.sum())
         return outcome_values(self.space, drawn)

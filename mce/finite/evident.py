@@ -9,9 +9,14 @@ from typing import Any
 import numpy as np
 
 from mce.compiling.finite import Compiled
-from mce.engines import MAX_HULL_ROWS
+from mce.compiling.naming import component_name
+from mce.engines import is_bulky
 from mce.language.linear import Cells
 from mce.language.printing import value_text
+from mce.program import Program
+from mce.program.arrays import Array
+from mce.program.outcomes import Block
+from mce.proof.faces import without_empty_cells
 
 # Twice the certificate's tolerance, so that no solvable tables are refused.
 _CLASH = 4e-10
@@ -31,8 +36,42 @@ def evident_clash(
             return [position], "p and q both sum to 1, so the range of p/q must include 1."
         if isinstance(part, Cells) and part.lower is part.upper:
             tables[position] = part
-    # Comparing overlaps is quick beside exploring a large hull, and slow beside a small solve.
-    return _among_tables(tables, compiled.ground.scope, compiled.program.rows > MAX_HULL_ROWS)
+    # These take a moment: little beside exploring a large hull, but much beside a small solve.
+    bulky = is_bulky(compiled.program.equalities)
+    clash = _among_tables(tables, compiled.ground.scope, overlaps=bulky)
+    return clash or (_starved_cell(compiled, tables) if bulky else None)
+
+
+def without_empty(compiled: Compiled) -> tuple[Program, Array]:
+    """The program without the outcomes of cells whose target is 0, and the rows of those cells."""
+    program = compiled.program
+    cells = np.zeros(program.rows, bool)
+    if program.direction.caps is None or program.direction.caps[0] == 0:
+        for piece in compiled.pieces:
+            cells[piece.rows] = type(piece.part) is Cells
+    rows = np.flatnonzero(cells & program.hard & (program.upper + program.centre == 0)[:, 0])
+    return without_empty_cells(program, rows) if len(rows) else program, rows
+
+
+def _starved_cell(compiled: Compiled, tables: Collection[int]) -> tuple[list[int], str] | None:
+    """A table with a cell that needs mass and has no outcome to hold it."""
+    program = compiled.program
+    (sums,) = program.outcomes.summed(_counts, program.direction.needs_support)
+    empty = (sums + program.centre * sums[0] < 0.5) & (program.lower + program.centre > 0)
+    for piece in compiled.pieces:
+        starved = np.flatnonzero(empty[piece.rows, 0] & program.hard[piece.rows])
+        if piece.statement.position in tables and len(starved):
+            name = component_name(piece.statement, int(starved[0]), compiled.ground.scope)
+            return [piece.statement.position], (
+                f"{name} is positive, but that cell has no outcome, or only the prior's zeros. "
+                "Merge it with a neighbour, or give it a target of 0."
+            )
+    return None
+
+
+def _counts(block: Block, supported: bool) -> list[Array]:
+    usable = block.full((block.log_prior > -np.inf) | (not supported))
+    return [block.features.moments(usable[:, :1].astype(float))]
 
 
 def _among_tables(

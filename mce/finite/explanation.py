@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from mce.compiling.finite import Compiled, compile_measuring
+from mce.compiling.model import Model
 from mce.compiling.naming import component_name, conflict_text, titled
 from mce.compiling.pieces import Piece
 from mce.errors import InfeasibleError, SolverError
@@ -17,6 +19,7 @@ from mce.language.expressions import Event, Expression
 from mce.language.linear import Cells, Row, VarianceFloor
 from mce.language.margins import Margin
 from mce.language.slips import brief
+from mce.language.statistics import Functional
 from mce.language.vectors import component
 from mce.proof.extremes import reach
 from mce.proof.hull import Hull, Proof
@@ -78,8 +81,18 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
     if any(piece.count > 1 for piece, _ in involved):
         names = [component_name(piece.statement, index, scope) for piece, index in involved]
         more = f" and {len(names) - _LISTED} more" * (len(names) > _LISTED)
-        lines.append(f"The components that clash are {', '.join(names[:_LISTED])}{more}.")
-    *others, (last, index) = involved
+        subject = "components that clash are" if len(names) > 1 else "component at fault is"
+        lines.append(f"The {subject} {', '.join(names[:_LISTED])}{more}.")
+    # The range is that of a statement on which no other relies for a pinned moment.
+    pins = {need for piece, _ in involved for need in piece.statement.needs}
+    *others, (last, index) = sorted(
+        involved, key=lambda pair: pair[0].statement.position not in pins
+    )
+    named = {piece.statement.position for piece, _ in others}
+    pinning = [
+        p for p in compiled.pieces if p.statement.position in set(last.statement.needs) - named
+    ]
+    others += [(piece, i) for piece in pinning for i in range(piece.count)]
     rows = np.zeros(hull.program.rows, bool)
     rows[[piece.start + i for piece, i in others]] = True
     row = last.start + index
@@ -110,28 +123,44 @@ def _range(
     assert isinstance(constraint, Comparison)
     name = component_name(piece.statement, index, compiled.ground.scope)
     statistic, params = constraint.statistic, compiled.ground.params
-    if isinstance(part, Row) and part.condition is not None:
-        feature = component(part.feature, index)
-        ends = _conditional_range(compiled, hull, rows, feature, part.condition)
-        # The row is the statistic less its target, on the condition.
-        bound = (
-            constraint.upper
-            if np.all(evaluate_constant(part.lower, params) == -np.inf)
-            else constraint.lower
-        )
-        shift, factor = _entry(evaluate_constant(bound, params), index), 1.0
-    else:
+    if isinstance(statistic, Margin):
         ends = reach(hull, piece.start + index, rows=rows)
-        factor = part.total or 1.0 if isinstance(part, Cells) else 1.0
-        offset = 0.0 if isinstance(statistic, Margin) else statistic.offset
-        shift = _entry(evaluate_constant(offset, params), index)
-    if isinstance(part, Row) and not isinstance(statistic, Margin):
-        kinds = {term.kind for _, term in statistic.terms}
-        if len(statistic.terms) == 1 and kinds - {"E", "P", "Var", "Cov"}:
-            if part.condition is not None:
-                return name, None
-            name, shift = f"E({component(part.feature, index)})", 0.0
-    return name, ends and (ends[0] * factor + shift, ends[1] * factor + shift)
+        total = part.total or 1.0 if isinstance(part, Cells) else 1.0
+        return name, ends and (ends[0] * total, ends[1] * total)
+    assert isinstance(part, Row)
+    term = statistic.terms[0][1]
+    standardised = len(statistic.terms) == 1 and term.kind in ("Std", "Corr", "Skew", "Kurt")
+    if part.condition is not None:
+        if standardised:
+            return name, None
+        # The row is the statistic less its target, on the condition.
+        at_most = np.all(evaluate_constant(part.lower, params) == -np.inf)
+        shift = constraint.upper if at_most else constraint.lower
+        ends = _conditional_range(
+            compiled, hull, rows, component(part.feature, index), part.condition
+        )
+    else:
+        shift, ends = statistic.offset, reach(hull, piece.start + index, rows=rows)
+    if ends is None:
+        return name, None
+    values = np.array(ends)
+    if standardised and term.kind == "Std":
+        values = np.sign(values) * np.sqrt(np.abs(values))
+    elif standardised:
+        values /= _entry(_row_units(compiled, piece, term), index)
+    lo, hi = values + _entry(evaluate_constant(shift, params), index)
+    return name, (lo, hi)
+
+
+def _row_units(compiled: Compiled, piece: Piece, term: Functional) -> Any:
+    """The mean of a standardised moment's feature when that moment is 1."""
+    model = compiled.model
+    pins = [model.constraints[position] for position in piece.statement.needs]
+    probe = (
+        Model.of(model.space, [*pins, term == 1.0], None, "forward", None).statements[-1].parts[0]
+    )
+    assert isinstance(probe, Row)
+    return evaluate_constant(probe.lower, compiled.ground.params)
 
 
 def _conditional_range(
@@ -149,8 +178,8 @@ def _conditional_range(
     return reach(other, wider.pieces[-2].start, wider.pieces[-1].start, kept)
 
 
-def _entry(values: object, index: int) -> float:
-    flat = np.ravel(values)  # type: ignore[call-overload]
+def _entry(values: Any, index: int) -> float:
+    flat = np.ravel(values)
     return float(flat[index if len(flat) > 1 else 0])
 
 

@@ -85,8 +85,8 @@ class FiniteSolution(Distribution, Solution):
         return self.p.max()
 
     def _ground_text(self) -> str:
-        kind = "rows" if isinstance(self.space, Sample) else "outcomes"
-        return f"on {self._ground.size:,} {kind}"
+        kind = "row" if isinstance(self.space, Sample) else "outcome"
+        return f"on {self._ground.size:,} {kind}{'s' * (self._ground.size > 1)}"
 
     def _summary_text(self) -> str:
         text = super()._summary_text()
@@ -104,7 +104,8 @@ class FiniteSolution(Distribution, Solution):
             isinstance(p, Row | Cells) and p.lower is p.upper and p.sd is None for p in parts
         ):
             return None
-        return len(self._fit.weights) - 1 - len(self._fit.dependent)
+        redundant = np.setdiff1d(self._fit.dependent, self._fit.forcing)
+        return len(self._fit.weights) - 1 - len(redundant)
 
     def likelihood_ratio(self) -> LikelihoodRatio:
         """The empirical-likelihood test that the rows were drawn where the statements hold."""

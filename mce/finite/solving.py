@@ -9,17 +9,16 @@ import numpy as np
 from mce import engines
 from mce.compiling.finite import Compiled, compile_finite
 from mce.compiling.model import Model, Params
-from mce.engines import Answer, NoSolution
+from mce.engines import Answer, NoSolution, Refuted
 from mce.errors import NotAttainedError, SolverError
 from mce.finite.diagnosis import Diagnosis, condition_masses
 from mce.finite.distribution import outcome_values
-from mce.finite.evident import evident_clash
+from mce.finite.evident import evident_clash, without_empty
 from mce.finite.solution import FiniteSolution
 from mce.language.linear import Cells
 from mce.language.slips import brief
 from mce.program.arrays import Array
 from mce.program.outcomes import Block
-from mce.proof.faces import without_empty_cells
 from mce.results.fit import Fit
 from mce.solvers.newton.redundancy import NONE
 
@@ -41,17 +40,19 @@ def certified(compiled: Compiled, method: str, solver: str) -> Answer:
     if compiled.caps or any(type(piece.part) is Cells for piece in compiled.pieces):
         if (clash := evident_clash(compiled)) is not None:
             Diagnosis(compiled, solver).refuse(clash[0])
-        emptied = _empty_cells(compiled)
-        if len(emptied):
-            program = without_empty_cells(program, emptied)
+        program, emptied = without_empty(compiled)
     try:
         if program is not compiled.program and not program.on_support().size:
             Diagnosis(compiled, solver).refuse_if_infeasible()
         answer = engines.solve(program, method, solver, [made for _, made in compiled.sets])
     except NoSolution as failure:
-        whole = program is compiled.program
-        Diagnosis(compiled, solver, failure.hull if whole else None).refuse_if_infeasible()
+        if program is compiled.program:
+            diagnosis = Diagnosis(compiled, solver, failure.hull)
+            diagnosis.refuse(diagnosis.blamed(failure.proof))
+        Diagnosis(compiled, solver).refuse_if_infeasible()
         raise SolverError("A proof of infeasibility could not be confirmed.") from None
+    except Refuted:
+        Diagnosis(compiled, solver).refuse(range(len(compiled.model.statements)))
     except SolverError:
         compiled.ground.refuse_undefined(compiled.pieces)
         if compiled.sets or compiled.conditioned:
@@ -62,17 +63,6 @@ def certified(compiled: Compiled, method: str, solver: str) -> Answer:
     if compiled.conditioned:
         _refuse_vanishing_conditions(compiled, answer, solver)
     return answer
-
-
-def _empty_cells(compiled: Compiled) -> Array:
-    """The rows of cells that must be empty. They are common, and need no search."""
-    program = compiled.program
-    if program.direction.caps is not None and program.direction.caps[0] > 0:
-        return NONE
-    cells = np.zeros(program.rows, bool)
-    for piece in compiled.pieces:
-        cells[piece.rows] = type(piece.part) is Cells
-    return np.flatnonzero(cells & program.hard & (program.upper + program.centre == 0)[:, 0])
 
 
 def _refuse_vanishing_conditions(compiled: Compiled, answer: Answer, solver: str) -> None:

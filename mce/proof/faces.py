@@ -28,14 +28,35 @@ def without_forced_zeros(
     while True:
         hull = hull or Hull(replace(program, direction=DIRECTIONS[program.direction.name]))
         found = _face(hull, hull.tight_lines(rows))
-        if found is None:
+        if found is not None:
+            outcomes = program.outcomes.transform(_on_face, *found)
+        elif (found := _face_of_caps(program, rows)) is not None:
+            outcomes = program.outcomes.transform(_worth_mass, *found[:2])
+        else:
             return program, np.flatnonzero(forcing)
-        lines, y, noise = found
-        outcomes = program.outcomes.transform(_on_face, lines, y, noise)
+        lines, y, _ = found
         if outcomes.size in (0, program.size):
             return program, np.flatnonzero(forcing)
         forcing[lines.row[y != 0]] = True
+        forcing[0] = False
         program, hull = program.on(outcomes), None
+
+
+def _face_of_caps(program: Program, rows: Array | None) -> tuple[Lines, Array, float] | None:
+    """The same for statements that fill some outcomes to their cap and leave nothing for others."""
+    caps = program.direction.caps
+    if caps is None or caps[0] > 0 or caps[1] == np.inf:
+        return None
+    hull = Hull(program)
+    if hull.is_slow or hull.separate(rows) is not None:
+        return None
+    return _face(hull, hull.lines(rows))
+
+
+def _worth_mass(block: Block, lines: Lines, y: Array) -> Block | None:
+    combination = lines.on_rows(y, block.features.rows)[:, 0]
+    columns = block.features.columns(slice(None))
+    return keep(block, combination @ columns >= -1e-9 * np.abs(combination) @ np.abs(columns))
 
 
 def without_empty_cells(program: Program, rows: Array) -> Program:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mce.program import Program
-from mce.program.arrays import LAST_BITS, Array
+from mce.program.arrays import LAST_BITS, Array, dot
 from mce.program.outcomes import Block
 
 MAX_ROUNDS = 2000
@@ -170,6 +170,17 @@ class Hull:
             if not self.add(rivals[:, (scores + doubt)[: rivals.shape[1]] >= 0]):
                 break
         return None, None
+
+
+def refutes(program: Program, theta: Array) -> bool:
+    """Whether multipliers that ran away are themselves a proof of infeasibility."""
+    if program.direction.caps is not None or not np.isfinite(theta).all():
+        return False
+    y = theta * program.hard[:, None]
+    bound = program.binding_bound(y)
+    scores, columns = zip(*program.on_support().outcomes.map(_highest, y, 8))
+    size = np.abs(np.hstack(columns)) + np.abs(bound) + np.abs(program.centre)
+    return bool((np.concatenate(scores) + 1e-9 * np.abs(y.T) @ size < dot(y, bound)).all())
 
 
 def balanced(values: Array) -> tuple[Array, Array, Array]:

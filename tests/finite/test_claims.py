@@ -65,6 +65,13 @@ def test_caps_conditions_and_excluded_outcomes_count():
     assert mce.Problem(mce.Space(x, where=x < 5), []).check([0.25] * 6).reason == "mass"
 
 
+def test_what_a_table_puts_on_excluded_outcomes_counts():
+    problem = mce.Problem(mce.Space(x, where=x > 3), [])
+    assert problem.check({1: 0.5, 4: 1 / 3, 5: 1 / 3, 6: 1 / 3}).mass == pytest.approx(1.5)
+    assert problem.check([-0.1, 0, 0, 0.3, 0.3, 0.5]).reason == "negative"
+    assert die.check([1e308] * 6).reason == "mass"
+
+
 def test_any_split_outside_the_prior_is_optimal():
     problem = mce.Problem(x, [P(x > 4) == 0.6], [1, 1, 1, 1, 0, 0], "reverse")
     assert problem.check([0.1, 0.1, 0.1, 0.1, 0.5, 0.1])

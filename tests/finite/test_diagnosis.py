@@ -84,6 +84,8 @@ def test_zeros_are_exact_where_forced_and_nowhere_else(seed):
         ),
         (["E(x) == 6.000000001"], [0], "as from rounding"),
         (["Var(x) == 9", "P(x == 1) <= 0.9", "E(x) == 4"], [0, 2], "No distribution"),
+        (["Skew(x) == 3", "E(x) == 3.5", "Var(x) == 2"], [0, 1, 2], "Skew(x) lies in [-1.01646"),
+        (["2*Std(x) + 1 == 9", "E(x) == 3.5"], [0, 1], "2*Std(x) + 1 lies in [2, 6]"),
         (["E(x) + 1 == 9"], [0], "lies in [2, 7]"),
         (["E(x).between(4, 3)"], [0], "this statement"),
         (["P(x == 1) == 1e-15", "P(x == 1) == 2e-15"], [0, 1], "together"),
@@ -157,3 +159,26 @@ def test_bounds_are_refused_where_they_do_not_apply():
         mce.Problem(x, [mce.Convex(lambda p: p[0] <= p[1])]).bounds(E(x))
     with pytest.raises(mce.InputError, match="finite spaces"):
         mce.Problem(mce.Continuous("t", 0, 1), ["E(t) == 0.4"]).bounds("E(t**2)")
+
+
+def test_large_tables_that_clash_are_diagnosed():
+    a, b, c, d = variables = [mce.Discrete(name, range(20)) for name in "abcd"]
+    equal = 0.9 * np.eye(20) / 20 + 0.1 / 400
+    tables = {(a, b): equal, (c, d): equal, (b, c): equal, (a, c): np.roll(equal, 1, 0)}
+    statements = [mce.Marginal(*pair) == table for pair, table in tables.items()]
+    with pytest.raises(mce.InfeasibleError) as raised:
+        mce.Problem(mce.Space(*variables), statements).solve()
+    assert raised.value.conflict == [0, 2, 3]
+    with pytest.raises(mce.InfeasibleError, match=re.escape("[2, 7]")) as raised:
+        mce.Problem(mce.Space(*variables, where=(c != 2) | (d != 7)), statements[:2]).solve()
+    assert raised.value.conflict == [1]
+
+
+def test_a_band_of_many_inequalities_and_a_mean_outside_it():
+    t, levels = mce.Discrete("t", np.linspace(0, 1, 600)), np.linspace(0.01, 0.99, 200)
+    band = P(t <= levels).between(levels**2 - 0.01, levels**2 + 0.01)
+    cdf = mce.Problem(t, [band]).solve(method="newton").evaluate(P(t <= levels))
+    assert np.abs(cdf - levels**2).max() == pytest.approx(0.01)
+    with pytest.raises(mce.InfeasibleError) as raised:
+        mce.Problem(t, [band, E(t) == 0.3]).solve()
+    assert raised.value.conflict == [0, 1] and "rounding" not in str(raised.value)

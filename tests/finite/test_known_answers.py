@@ -35,6 +35,7 @@ def test_the_sign_of_a_multiplier_does_not_depend_on_the_spelling(statement, met
     ("statements", "p"),
     [
         ([E(x) == 6], [0, 0, 0, 0, 0, 1]),
+        ([E(x) == 2, mce.Ratio(0, 2)], [1 / 3, 1 / 3, 1 / 3, 0, 0, 0]),
         ([E(x) >= 6], [0, 0, 0, 0, 0, 1]),
         ([E(x) == 3.5, E(x**2) == 12.5], [0, 0, 0.5, 0.5, 0, 0]),
         ([E(x) == 3.5, E(x**2) == 12.5 - 1e-12], [0, 0, 0.5, 0.5, 0, 0]),
@@ -166,3 +167,18 @@ def test_misspelt_options_and_parameters_get_suggestions():
         problem.solve({"muu": 4})
     with pytest.raises(mce.InputError, match="'reverse'"):
         problem.with_direction("revers")
+
+
+def test_many_equal_rows_share_the_mass_outside_the_prior():
+    outside = np.arange(30_000) % 4 == 0
+    problem = mce.Problem(mce.Sample({"a": outside}), ["E(a) == 0.2"], ~outside, "reverse")
+    assert_allclose(problem.solve().p, np.where(outside, 0.2 / 7_500, 0.8 / 22_500), rtol=1e-9)
+
+
+def test_many_rows_with_a_large_offset():
+    values = np.random.default_rng(0).integers(-8, 9, (80_000, 3)).astype(float)
+    near, far = (mce.Sample(values + offset) for offset in (0, 2**30))
+    expected = mce.Problem(near, [E(near[:, :]) == np.full(3, 0.25)]).solve().p
+    assert_allclose(
+        mce.Problem(far, [E(far[:, :]) == np.full(3, 2**30 + 0.25)]).solve().p, expected, 1e-5
+    )

@@ -8,6 +8,8 @@ import numpy as np
 
 from mce.program import Program
 from mce.program.arrays import Array, dot, pick
+from mce.program.directions import FORWARD
+from mce.program.outcomes import Block
 from mce.solvers.newton.dual import Point, evaluate
 from mce.solvers.newton.redundancy import NONE
 from mce.solvers.newton.start import begin, can_thin, thinned
@@ -99,9 +101,10 @@ def iterate(
     """Step from `point` until the multipliers, measured in `scale`, stop moving."""
     theta, settled = np.empty(point.theta.shape), np.zeros(len(point.value), bool)
     active, idle = np.arange(len(settled)), np.zeros(len(settled))
+    floor = -_ceiling(program)
     for count in range(1, persistence.iterations + 1):
         step, decrement = stepper.propose(program, point)
-        alive, last = point.value > -_RUNAWAY, count == persistence.iterations
+        alive, last = point.value > floor, count == persistence.iterations
         moving = (decrement > max(stepper.tolerance, persistence.enough)) & alive
         # In a batch, retiring members costs more than a few spare steps on them.
         if last or np.count_nonzero(moving) <= 0.75 * len(active):
@@ -123,6 +126,20 @@ def iterate(
                 active, idle, decrement = active[rest], idle[rest], decrement[rest]
         point = _search(program, point, step, decrement, stepper.curved, persistence.backtracks)
     return Iterate(theta, settled, stepper.dependent, count)
+
+
+def _ceiling(program: Program) -> float:
+    """A dual bound above this shows that the program is infeasible."""
+    plain = program.direction is FORWARD and program.variance is None
+    if not (plain and program.rows > _FEW_ROWS and program.outcomes.in_memory):
+        return _RUNAWAY
+    return min(max(program.outcomes.map(_greatest_surprise)), _RUNAWAY)
+
+
+def _greatest_surprise(block: Block) -> float:
+    """No distribution is further from the prior than a point mass on its rarest outcome."""
+    rarest = block.log_prior.min(where=block.log_prior > -np.inf, initial=0)
+    return np.inf if block.offset is not None else float(-rarest)
 
 
 def _search(

@@ -13,6 +13,7 @@ _RIDGE = 1e-14
 _VECTORISED_ROWS = 10
 # From here LAPACK starts threads, and SciPy's would compete with NumPy's, which are running.
 _THREADED_ROWS = 64
+_MAX_PIVOTS = 400
 
 
 def solve_symmetric(hessian: Array, right: Array) -> Array:
@@ -84,7 +85,7 @@ def bounded_step(hessian: Array, moments: Array, theta: Array, lower: Array, upp
     """
     equal, noise = lower == upper, 1e-15 * np.abs(moments)
     side, step = np.where(equal, 1.0, np.sign(theta)), np.zeros(theta.shape)
-    for _ in range(50 + 2 * len(theta)):
+    for _ in range(min(50 + 2 * len(theta), _MAX_PIVOTS)):
         aim = _step_on(side, hessian, moments, theta, np.where(side > 0, lower, upper))
         here, there = side * (theta + step), side * (theta + aim)
         crossing = ~equal & (there < 0)
