@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,11 +22,12 @@ from mce.program.arrays import LAST_BITS, Array
 from mce.program.directions import FORWARD, REVERSE
 from mce.results.lines import Line, lines_of
 from mce.results.verdict import ClaimFacts, FamilyVerdict, Verdict
+from mce.spaces.priors import with_params
 
 
 def check(model: Model, claim: Any, params: Params, tol: float) -> Verdict | FamilyVerdict:
-    if not 0 < tol < 1:
-        raise InputError(f"tol must lie between 0 and 1, not {tol}.")
+    if not (isinstance(tol, Real) and 0 < float(tol) < 1):
+        raise InputError(f"tol must lie between 0 and 1, not {tol!r}.")
     count = batch_size(params)
     if count is None:
         return _check_one(model, claim, params, tol, "auto")
@@ -43,6 +46,8 @@ def _check_one(model: Model, claim: Any, params: Params, tol: float, method: str
     backend = backend_for(model)
     method = method if model.is_linear else "auto"
     solution = backend.solve(model, params, method, "CLARABEL")
+    described = _described(claim)
+    claim = with_params(claim, params) if callable(claim) else claim
     facts: ClaimFacts = backend.measure_claim(model, claim, params, solution)
     lines, excess = [], np.nan
     if facts.measure is not None:
@@ -58,11 +63,6 @@ def _check_one(model: Model, claim: Any, params: Params, tol: float, method: str
         "not_optimal": not facts.distance <= tol,
     }
     reason = next((name for name, failed in failures.items() if failed), None)
-    described = (
-        brief(" ".join(str(claim).split()), 300)
-        if isinstance(claim, str | Expression)
-        else _kind(claim)
-    )
     verdict = Verdict(
         reason, facts.mass, facts.distance, float(excess), lines, solution, described, tol
     )
@@ -72,9 +72,12 @@ def _check_one(model: Model, claim: Any, params: Params, tol: float, method: str
     return verdict
 
 
-def _kind(claim: Any) -> str:
+def _described(claim: Any) -> str:
+    if isinstance(claim, str | Expression):
+        return brief(" ".join(str(claim).split()), 300)
     if isinstance(claim, list | tuple | np.ndarray):
-        return brief(np.array2string(np.ravel(claim), precision=6, threshold=8, separator=", "))
+        with suppress(ValueError):  # a ragged list is refused when it is measured
+            return brief(np.array2string(np.ravel(claim), precision=6, threshold=8, separator=", "))
     name = getattr(getattr(claim, "dist", None), "name", None) or getattr(claim, "__name__", None)
     return f"the given {type(claim).__name__}" if name is None else f"{name}(...)"
 

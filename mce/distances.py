@@ -12,6 +12,7 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.program.arrays import Array
+from mce.spaces.labelled import by_position, is_labelled
 
 
 def kl_divergence(p: Any, q: Any) -> Any:
@@ -41,9 +42,12 @@ def _masses(*distributions: Any) -> tuple[Array, Array]:
     spaces = [each.space for each in distributions if hasattr(each, "space")]
     if any(space.is_continuous for space in spaces):
         raise InputError("These distances are for finite spaces. For a density, use check.")
+    labels = [list(each.keys()) for each in distributions if is_labelled(each)]
+    if len(labels) == 2 and labels[0] != labels[1]:
+        raise InputError("The two tables do not list the same labels in the same order.")
     if len(spaces) == 2 and not same_outcomes(*spaces):
         raise InputError(f"{spaces[0]!r} and {spaces[1]!r} do not list the same outcomes.")
-    first, second = (_flat(each, spaces[0].shape if spaces else ()) for each in distributions)
+    first, second = (_flat(each, spaces[0] if spaces else None) for each in distributions)
     try:
         np.broadcast_shapes(first.shape[:-1], second.shape[:-1])
         matched = first.shape[-1] == second.shape[-1]
@@ -63,8 +67,19 @@ def same_outcomes(one: Any, other: Any) -> bool:
     return all(one.levels(a) == other.levels(b) for a, b in zip(one.names, other.names))
 
 
-def _flat(distribution: Any, shape: tuple[int, ...]) -> Array:
-    masses = np.atleast_1d(np.asarray(distribution, dtype=float))
+def _flat(distribution: Any, space: Any) -> Array:
+    shape = () if space is None else space.shape
+    labelled = space is not None and is_labelled(distribution)
+    ordered = by_position(space, distribution, "table") if labelled else distribution
+    try:
+        masses = np.atleast_1d(np.asarray(ordered, dtype=float))
+    except (TypeError, ValueError):
+        raise InputError(
+            "A distance is between solutions, sweeps or arrays of masses, or between a solution "
+            f"and a table by label; this {type(distribution).__name__} is none of those."
+        ) from None
+    if labelled:
+        masses = np.nan_to_num(masses)
     if len(shape) > 1 and masses.shape[-len(shape) :] == shape:
         masses = masses.reshape(*masses.shape[: -len(shape)], -1)
     # A sweep's members without a solution are nan, and stay so.

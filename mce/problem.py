@@ -19,9 +19,10 @@ from mce.language.slips import brief
 from mce.language.text import as_statistic
 from mce.language.variables import Continuous, Discrete
 from mce.results.layout import Displayed, Page
-from mce.results.solution import SHOWN_LINES
+from mce.results.solution import SHOWN_LINES, Solution
 from mce.results.verdict import FamilyVerdict, Verdict
 from mce.spaces import Sample, Space, as_space
+from mce.spaces.priors import snapshot
 
 if TYPE_CHECKING:
     from mce.solvers.conic import Textbook
@@ -49,7 +50,7 @@ class Problem(Displayed):
         params: Values = None,
     ) -> None:
         self._model = Model.of(as_space(space), constraints, prior, direction, title)
-        self.source, self.claim = source, claim
+        self.source, self.claim = source, snapshot(claim)
         self.params = read_params(params, {}, arrays=True) if params is not None else {}
 
     @property
@@ -86,15 +87,24 @@ class Problem(Displayed):
         values = read_params(params, self.params, arrays)
         for name in values.keys() & self.space.names:
             raise InputError(f"{name!r} is a variable of the space, so it cannot be a parameter.")
-        if self.params and (new := values.keys() - self.params.keys()):
-            # A misspelt name must not leave a default in force without a word.
-            used = self._model.parameters(also)
+        if self.params:
+            self.refuse_unused(values, also)
+        return values
+
+    def refuse_unused(self, names: Iterable[str], *also: Any) -> None:
+        """Refuse a parameter that neither the problem nor one of `also` mentions.
+
+        A misspelt name must not leave a default in force without a word.
+        """
+        if new := set(names) - {*self.params, *self.space.names}:
+            used = self._model.parameters(self.claim, *also)
             for name in sorted(new - used):
                 hint = suggestion(name, used | self.params.keys())
                 raise InputError(f"The problem has no parameter {name!r}.{hint}")
-        return values
 
-    def solve(self, params: Values = None, method: str = "auto", solver: str = "CLARABEL") -> Any:
+    def solve(
+        self, params: Values = None, method: str = "auto", solver: str = "CLARABEL"
+    ) -> Solution:
         """The certified solution, or an `mce.Error` that says why there is none.
 
         `method` is "newton", "conic", "both", or "auto" for both unless the problem is large.
@@ -119,7 +129,7 @@ class Problem(Displayed):
         An `executor`, such as a process pool or a Dask client, solves the blocks.
         """
         self.space.require_in_memory("A sweep", "Call solve for each value in turn.")
-        model = self._model if prior is None else replace(self._model, prior=prior)
+        model = self._model if prior is None else replace(self._model, prior=snapshot(prior))
         return sweeps.sweep(
             model, self._values(params, True, prior), on_failure, cross_check, executor
         )
@@ -144,9 +154,9 @@ class Problem(Displayed):
                 "Bounds are for finite spaces: on a continuous one, they are approached by point "
                 "masses that have no density. Use a Discrete variable on a fine grid."
             )
-        return backend_for(self._model).bounds(
-            self._model, self._values(params, also=statistic), statistic
-        )
+        model, values = self._model, self._values(params, also=statistic)
+        linear = model.linear_form(as_statistic(statistic, model.space.names))
+        return backend_for(model).bounds(model, values, linear)
 
     def under_prior(self, statistic: Any, params: Values = None) -> Any:
         """The value of a statistic under the normalised prior."""

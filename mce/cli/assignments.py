@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from mce import limits
-from mce.errors import InputError, suggestion
+from mce.errors import InputError
 from mce.files.entries import evenly_spaced, number
-from mce.problem import Problem
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -26,16 +24,6 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set gives {name} twice. For several values write {name}=1,2,5.")
         params[name] = _values(name, text)
     return params
-
-
-def refuse_unused(names: Iterable[str], problem: Problem, texts: Iterable[str | None]) -> None:
-    """A misspelt name must not leave the file's default in force without a word."""
-    parts = [*problem.constraints, problem.space.where, problem.prior, problem.claim, *texts]
-    text = " ".join(str(part) for part in parts if not isinstance(part, list | dict | None))
-    for name in names:
-        if name not in problem.params and not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text):
-            known = {*problem.params, *re.findall(r"\w+\b(?!\()", text)} - {*problem.space.names}
-            raise InputError(f"The problem has no parameter {name!r}.{suggestion(name, known)}")
 
 
 def _values(name: str, text: str) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,8 @@ import click
 import numpy as np
 
 import mce
-from mce.cli.assignments import parse_assignments, refuse_unused
-from mce.cli.endings import EXIT_CODES, NEGATIVE, SUCCESS, Failure, reporting
+from mce.cli.assignments import parse_assignments
+from mce.cli.endings import NEGATIVE, SUCCESS, Failure, exit_code, reporting
 from mce.cli.terminal import show, show_json, show_table
 from mce.errors import InputError
 from mce.extras import require
@@ -50,10 +50,11 @@ def main() -> None:
 
 
 def _problem(
-    file: Path, direction: str | None, params: Iterable[str], *texts: str | None
+    file: Path, direction: str | None, params: Mapping[str, Any], *texts: str | None
 ) -> Problem:
     problem = load(file)
-    refuse_unused(params, problem, texts)
+    problem.refuse_unused(params, *texts)
+    problem.params.update(params)
     return problem.with_direction(direction) if direction else problem
 
 
@@ -186,7 +187,7 @@ def check(
             codes.append(SUCCESS if result.holds else NEGATIVE)
         except Exception as error:
             result = Failure.of(error)
-            codes.append(result.exit_code)
+            codes.append(exit_code(error))
         if as_json:
             records.append({"file": str(file), **result.to_dict()})
         else:
@@ -265,7 +266,7 @@ def sweep(
             writing.write_columns(out, columns)
         else:
             show_table(columns)
-    raise click.exceptions.Exit(max(EXIT_CODES[status] for status in set(result.status)))
+    raise click.exceptions.Exit(max(map(exit_code, result.errors.values()), default=SUCCESS))
 
 
 def _named_columns(name: str, values: np.ndarray) -> dict[str, np.ndarray]:

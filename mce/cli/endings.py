@@ -10,21 +10,17 @@ from typing import Any, NamedTuple
 import click
 
 from mce.cli.terminal import show, show_json
-from mce.errors import Error
+from mce.errors import Error, InfeasibleError, NotAttainedError, SolverError, UnboundedError
 
 SUCCESS, NEGATIVE, BAD_INPUT, FAULT = range(4)
 
-EXIT_CODES = {
-    "optimal": SUCCESS,
-    "infeasible": NEGATIVE,
-    "not_attained": NEGATIVE,
-    "unbounded": NEGATIVE,
-    "not_convex": BAD_INPUT,
-    "bad_input": BAD_INPUT,
-    "solver_error": FAULT,
-    "out_of_memory": FAULT,
-    "internal_error": FAULT,
-}
+_NO_SOLUTION = (InfeasibleError, NotAttainedError, UnboundedError)
+
+
+def exit_code(error: Exception) -> int:
+    if isinstance(error, _NO_SOLUTION):
+        return NEGATIVE
+    return BAD_INPUT if isinstance(error, Error) and not isinstance(error, SolverError) else FAULT
 
 
 class Failure(NamedTuple):
@@ -45,10 +41,6 @@ class Failure(NamedTuple):
         message = f"{error!r}. This is a fault in mce; set MCE_TRACEBACK=1 to see where it is."
         return cls("internal_error", message)
 
-    @property
-    def exit_code(self) -> int:
-        return EXIT_CODES[self.status]
-
     def to_dict(self) -> dict[str, Any]:
         conflict = {} if self.conflict is None else {"conflict": self.conflict}
         return {"status": self.status, "message": self.message, **conflict}
@@ -67,4 +59,4 @@ def reporting(as_json: bool = False) -> Iterator[None]:
         if as_json:
             show_json(failure.to_dict())
         show(failure, err=True)
-        raise click.exceptions.Exit(failure.exit_code) from None
+        raise click.exceptions.Exit(exit_code(error)) from None

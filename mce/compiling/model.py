@@ -13,19 +13,22 @@ import numpy as np
 from mce.errors import InputError, suggestion
 from mce.language.constraints import Constraint
 from mce.language.expressions import Expression, Parameter
-from mce.language.linear import Cells, Custom, Statement, VarianceFloor, lower
+from mce.language.linear import Cells, Custom, Statement, VarianceFloor, lower, with_pinned_moments
 from mce.language.statistics import Statistic
 from mce.language.text import as_constraint
 from mce.program.directions import DIRECTIONS, Forward, Reverse
 from mce.spaces import Sample, Space
+from mce.spaces.priors import required_arguments, snapshot
 
 # A float, or in a sweep an array with a value per member.
 Params = Mapping[str, Any]
+# A quoted parameter, a label, or a name that is not called.
+_WORDS = re.compile(r"""parameter\(['"](.*?)['"]\)|'[^']*'|"[^"]*"|\b([^\W\d]\w*)\b(?!\()""")
 
 
 @dataclass
 class Model:
-    """What a back end is given. `prior` is as the user gave it."""
+    """What a back end is given. `prior` is in the form that the user gave it."""
 
     space: Space | Sample
     constraints: list[Constraint]
@@ -38,6 +41,8 @@ class Model:
     def of(
         cls, space: Space | Sample, constraints: Any, prior: Any, direction: str, title: str | None
     ) -> Model:
+        if isinstance(constraints, Mapping):
+            raise InputError("Give the statements as a list, and name one with .named(label).")
         if isinstance(constraints, str | Constraint) or not hasattr(constraints, "__iter__"):
             constraints = [constraints]
         names = space.names if len(space.names) < 30 else dict.fromkeys(space.names)
@@ -46,19 +51,25 @@ class Model:
             space.check_statements(parsed)
             space.expect_tables(parsed)
         statements = lower(parsed, None if space.is_continuous else lambda n: _levels(space, n))
-        return cls(space, parsed, statements, prior, direction_named(direction), title)
+        return cls(space, parsed, statements, snapshot(prior), direction_named(direction), title)
 
     @property
     def is_linear(self) -> bool:
         """Whether Newton can solve it: no statement is one that only CVXPY can state."""
         return not any(isinstance(s.parts[0], Custom | VarianceFloor) for s in self.statements)
 
-    def parameters(self, also: Any = None) -> set[str]:
+    def parameters(self, *also: Any) -> set[str]:
         """The words of the model and of `also` that could name a parameter."""
-        parts = [*self.constraints, self.space.where, self.prior, also]
+        parts = [*self.constraints, self.space.where, self.prior, *also]
         kinds = (str, Expression, Statistic, Constraint)
         text = " ".join(str(part) for part in parts if isinstance(part, kinds))
-        return set(re.findall(r"\w+\b(?!\()", text)) - set(self.space.names)
+        words = {quoted or bare for quoted, bare in _WORDS.findall(text)}
+        words.update(*[required_arguments(part) for part in parts if callable(part)])
+        return words - {"", *self.space.names}
+
+    def linear_form(self, statistic: Statistic) -> Statistic:
+        """A statistic such as Var as a mean, from the moments that the statements pin."""
+        return with_pinned_moments(statistic, self.constraints, lambda n: _levels(self.space, n))
 
     @property
     def total(self) -> float | None:

@@ -16,19 +16,20 @@ The operations (`.op`) and their `.args`:
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from mce import limits
 from mce.errors import InputError
 from mce.language import slips
-from mce.language.literals import is_labelled, to_array, to_scalar
+from mce.language.literals import is_labelled, to_array, to_scalar, to_vector
+from mce.language.overloading import Operators
 
 NOTHING: frozenset[str] = frozenset()
 
 
-class Expression:
+class Expression(Operators):
     """A function of the outcome, and perhaps of parameters.
 
     `names` are the variables it reads and `parameters` the parameters. `width` is None for a
@@ -36,7 +37,6 @@ class Expression:
     """
 
     __slots__ = ("_key", "args", "depth", "detail", "names", "op", "parameters", "size", "width")
-    __pandas_priority__ = 5000
 
     def __init__(self, op: str, args: tuple[Expression, ...] = (), detail: Any = None) -> None:
         names = parameters = NOTHING
@@ -123,41 +123,13 @@ class Expression:
         left, right = (operand, self) if reflected else (self, operand)
         if op == "add":
             return add(left, right)
+        if op == "mod":
+            return Applied("apply", (left, right), np.remainder)
         return add(left, -right) if op == "sub" else Expression(op, (left, right))
 
     def _compare(self, op: str, other: Any) -> Event:
         operand = self._operand(other)
         return operand if operand is NotImplemented else Event(op, (self, operand))
-
-    def __add__(self, other: Any) -> Expression:
-        return self._arithmetic("add", other)
-
-    def __radd__(self, other: Any) -> Expression:
-        return self._arithmetic("add", other, True)
-
-    def __sub__(self, other: Any) -> Expression:
-        return self._arithmetic("sub", other)
-
-    def __rsub__(self, other: Any) -> Expression:
-        return self._arithmetic("sub", other, True)
-
-    def __mul__(self, other: Any) -> Expression:
-        return self._arithmetic("mul", other)
-
-    def __rmul__(self, other: Any) -> Expression:
-        return self._arithmetic("mul", other, True)
-
-    def __truediv__(self, other: Any) -> Expression:
-        return self._arithmetic("div", other)
-
-    def __rtruediv__(self, other: Any) -> Expression:
-        return self._arithmetic("div", other, True)
-
-    def __pow__(self, other: Any) -> Expression:
-        return self._arithmetic("pow", other)
-
-    def __rpow__(self, other: Any) -> Expression:
-        return self._arithmetic("pow", other, True)
 
     def __neg__(self) -> Expression:
         return self.args[0] if self.op == "neg" else Expression("neg", (self,))
@@ -167,26 +139,6 @@ class Expression:
 
     def __abs__(self) -> Expression:
         return Expression("abs", (self,))
-
-    def __lt__(self, other: Any) -> Event:
-        return self._compare("lt", other)
-
-    def __le__(self, other: Any) -> Event:
-        return self._compare("le", other)
-
-    def __gt__(self, other: Any) -> Event:
-        return self._compare("gt", other)
-
-    def __ge__(self, other: Any) -> Event:
-        return self._compare("ge", other)
-
-    def __eq__(self, other: Any) -> Event:  # type: ignore[override]
-        return self._compare("eq", other)
-
-    def __ne__(self, other: Any) -> Event:  # type: ignore[override]
-        return self._compare("ne", other)
-
-    __hash__ = object.__hash__
 
     def __and__(self, other: Any) -> Event:
         return join("and", (self, other))
@@ -200,18 +152,6 @@ class Expression:
         if not isinstance(self, Event):
             raise slips.needs_parentheses("~")
         return Event("not", (self,))
-
-    def __xor__(self, other: Any) -> NoReturn:
-        raise slips.caret()
-
-    __rxor__ = __xor__
-
-    def __bool__(self) -> NoReturn:
-        raise slips.no_truth_value(
-            self,
-            "Combine events with &, | and ~, as in (x > 1) & (x < 4); "
-            "use x.isin(values), maximum(x, y) and minimum(x, y).",
-        )
 
     def __float__(self) -> float:
         if self.names or self.parameters or self.width is not None:
@@ -280,7 +220,7 @@ class Sum(Expression):
         return getattr(self, attribute)
 
 
-class _Leaf(Expression):
+class Leaf(Expression):
     __slots__ = ()
 
     def _define(
@@ -296,7 +236,7 @@ class _Leaf(Expression):
         self.args, self.depth, self.size, self._key = (), 0, 1, None
 
 
-class Constant(_Leaf):
+class Constant(Leaf):
     """A float, a label, or a 1-D array of either."""
 
     __slots__ = ()
@@ -304,21 +244,8 @@ class Constant(_Leaf):
     def __init__(self, value: Any) -> None:
         width = None
         if isinstance(value, list | tuple | range) or getattr(value, "shape", None):
-            if is_labelled(value):
-                raise slips.SpellingError(
-                    "A pandas object cannot stand here. For a column of data, put it in a Sample "
-                    'and write sample["name"].'
-                )
-            if len(value[: limits.MAX_VECTOR_WIDTH + 1]) > limits.MAX_VECTOR_WIDTH:
-                raise InputError(
-                    f"A vector may have at most {limits.MAX_VECTOR_WIDTH:,} values. If this array "
-                    "has a value for each row, add it to the Sample's data as a column."
-                )
-            value = to_array(value, "A vector")
-            value = value if value.dtype.kind in "OU" else value.astype(float)
+            value = to_vector(value)
             width = len(value)
-            if not width:
-                raise InputError("A vector needs at least one component.")
         elif type(value) is not float:
             value = to_scalar(value)
         self._define("constant", value, NOTHING, NOTHING, width)
@@ -338,7 +265,7 @@ class Constant(_Leaf):
         return Constant(-self.detail)
 
 
-class Variable(_Leaf):
+class Variable(Leaf):
     """A coordinate of the outcome, or a column of a sample, known by its name."""
 
     __slots__ = ()
@@ -351,7 +278,7 @@ class Variable(_Leaf):
         return self.detail
 
 
-class Parameter(_Leaf):
+class Parameter(Leaf):
     """A number that is given when the problem is solved or swept."""
 
     __slots__ = ()
@@ -361,32 +288,6 @@ class Parameter(_Leaf):
 
     @property
     def name(self) -> str:
-        return self.detail
-
-
-class Undecided(Variable):
-    """A name read from text before the space is known: it counts as variable and as parameter."""
-
-    __slots__ = ()
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        self.parameters = self.names
-
-
-class Columns(_Leaf):
-    """A vector of a sample's columns."""
-
-    __slots__ = ()
-
-    def __init__(self, keys: Iterable[str]) -> None:
-        keys = tuple(keys)
-        if not keys:
-            raise InputError("A vector needs at least one column.")
-        self._define("columns", keys, frozenset(keys), NOTHING, len(keys))
-
-    @property
-    def keys(self) -> tuple[str, ...]:
         return self.detail
 
 

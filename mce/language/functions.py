@@ -97,6 +97,7 @@ _OPERATORS = {
     "subtract": ("__sub__", "__rsub__"),
     "multiply": ("__mul__", "__rmul__"),
     "divide": ("__truediv__", "__rtruediv__"),
+    "remainder": ("__mod__", "__rmod__"),
     "power": ("__pow__", "__rpow__"),
     "float_power": ("__pow__", "__rpow__"),
     "less": ("__lt__", "__gt__"),

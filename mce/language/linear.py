@@ -27,7 +27,7 @@ from mce.language.rows import (
     widened,
 )
 from mce.language.slips import brief
-from mce.language.statistics import Functional, Statistic
+from mce.language.statistics import E, Functional, Statistic
 from mce.language.vectors import component
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "VarianceFloor",
     "as_fraction",
     "lower",
+    "with_pinned_moments",
 ]
 
 # Statements that may pin others come before those that may need them.
@@ -49,13 +50,39 @@ _RANKS = {"E": 0, "P": 0, "Quantile": 0, "Var": 1, "Std": 1, "Cov": 1}
 def lower(constraints: Sequence[Constraint], levels: Levels | None) -> list[Statement]:
     """Each constraint as rows, cells or caps. `levels` is None on a continuous space."""
     lowering = _Lowering(levels)
-    waiting = []
-    for position, constraint in enumerate(constraints):
-        if not lowering.attempt(position, constraint):
-            waiting.append((position, constraint))
-    if waiting:
+    if waiting := lowering.begin(constraints):
         lowering.finish(waiting)
     return [lowering.statements[position] for position in range(len(constraints))]
+
+
+def with_pinned_moments(
+    statistic: Statistic, constraints: Sequence[Constraint], levels: Levels
+) -> Statistic:
+    """An E that equals the statistic wherever the constraints hold, if they pin what it needs."""
+    if isinstance(statistic, Margin) or (
+        not _rank(statistic) and _share_condition(statistic.terms)
+    ):
+        return statistic
+    if any(term.kind in ("Std", "Quantile") for _, term in statistic.terms):
+        raise NotConvexError(
+            f"{brief(statistic)} is not linear in the distribution. Ask about Var in place of "
+            "Std, and about P(x <= values) in place of Quantile."
+        )
+    lowering = _Lowering(levels)
+    pins = lowering.finish(lowering.begin(constraints))
+    try:
+        feature, condition = _combined(statistic.terms, lowering.lookup(pins))
+    except UnpinnedError as error:
+        raise _unpinned(f"{brief(statistic)} is not linear", error.missing) from None
+    return E(plus(feature, statistic.offset), condition)
+
+
+def _unpinned(fault: str, missing: Functional) -> NotConvexError:
+    return NotConvexError(
+        f"{fault} while {brief(missing)} is free. Pin it with a hard equality: add "
+        f"{brief(missing)} == ... to the statements, and sweep over that value if you do not "
+        "know it."
+    )
 
 
 def as_fraction(statistic: Statistic) -> tuple[Expression, Event | None]:
@@ -82,7 +109,11 @@ class _Lowering:
         self.first_counts: Statement | None = None
         self.missing: dict[int, Functional] = {}
 
-    def finish(self, waiting: list[tuple[int, Any]]) -> None:
+    def begin(self, constraints: Sequence[Constraint]) -> list[tuple[int, Any]]:
+        """Lower the statements that stand alone, and return the rest with their positions."""
+        return [entry for entry in enumerate(constraints) if not self.attempt(*entry)]
+
+    def finish(self, waiting: list[tuple[int, Any]]) -> Pins:
         """Lower the statements that rely on others, in as many rounds as it takes."""
         self.pins = Pins(self.levels)
         for statement in self.statements.values():
@@ -96,13 +127,10 @@ class _Lowering:
         for position, constraint in sorted(waiting, key=lambda entry: entry[0]):
             floors = _variance_floors(constraint)
             if not floors:
-                missing = brief(self.missing[position])
-                raise NotConvexError(
-                    f"{brief(constraint)} does not describe a convex set while {missing} is free. "
-                    f"Pin it with a hard equality: add {missing} == ... to the statements, and "
-                    "sweep over that value if you do not know it."
-                )
+                fault = f"{brief(constraint)} does not describe a convex set"
+                raise _unpinned(fault, self.missing[position])
             self.statements[position] = Statement(position, constraint, floors)
+        return self.pins
 
     def attempt(self, position: int, constraint: Constraint) -> bool:
         """Lower one constraint, unless it has to wait for others."""
@@ -162,7 +190,7 @@ class _Lowering:
         elif self.pins is None:
             return
         else:
-            lookup = self._lookup(self.pins)
+            lookup = self.lookup(self.pins)
             linear = _with_pins(constraint, bounds, lookup)
             statement.needs = tuple(sorted(lookup.needs))
         if width := constraint.statistic.width:
@@ -174,7 +202,7 @@ class _Lowering:
         if linear.bounds.lower is linear.bounds.upper and linear.bounds.sd is None:
             self.equalities.append((linear, statement))
 
-    def _lookup(self, pins: Pins) -> Lookup:
+    def lookup(self, pins: Pins) -> Lookup:
         for (feature, condition, bounds), statement in self.equalities:
             needs = frozenset((statement.position, *statement.needs))
             pins.add_fact(Fact(feature, condition, bounds.lower, needs))
@@ -196,15 +224,21 @@ def _with_pins(constraint: Comparison, bounds: Bounds, lookup: Lookup) -> Linear
     terms: Terms = constraint.statistic.terms
     if any(term.kind == "Std" for _, term in terms):
         terms, bounds = standard_deviation_bounds(constraint, bounds)
+    if len(terms) > 1:
+        return Linear(*_combined(terms, lookup), bounds)
+    weight, term = terms[0]
+    feature, scale = lookup.product_of_deviations(term)
+    scaled = bounds.map(lambda bound: times(scale, bound), sd=True)
+    return Linear(times(weight, feature), term.given, scaled)
+
+
+def _combined(terms: Terms, lookup: Lookup) -> tuple[Expression, Event | None]:
+    """The feature, and the condition, whose mean is the sum of the terms."""
     shared = _share_condition(terms)
     features = []
     for weight, term in terms:
         feature, scale = lookup.product_of_deviations(term)
         feature = times(weight, feature)
-        if len(terms) == 1:
-            return Linear(
-                feature, term.given, bounds.map(lambda b, by=scale: times(by, b), sd=True)
-            )
         if not shared and term.given is not None:
             # Under different conditions, each mean is linear once its condition's mass is known.
             mass = lookup.mean(term.given, None)
@@ -212,7 +246,7 @@ def _with_pins(constraint: Comparison, bounds: Bounds, lookup: Lookup) -> Linear
                 raise InputError(f"The condition {brief(term.given)} is stated to be impossible.")
             feature, scale = feature * term.given, times(scale, mass)
         features.append(over(feature, scale))
-    return Linear(add(*features), terms[0][1].given if shared else None, bounds)
+    return add(*features), terms[0][1].given if shared else None
 
 
 def _variance_floors(constraint: Comparison) -> tuple[VarianceFloor, ...]:

@@ -77,3 +77,21 @@ def _from_items(items: list[Any]) -> np.ndarray:
     scalars = [to_scalar(item) for item in items]
     kinds = set(map(type, scalars))
     return np.array(scalars, dtype=None if kinds in ({float}, {str}) else object)
+
+
+def to_vector(values: Any) -> np.ndarray:
+    """The floats or labels of a constant vector."""
+    if is_labelled(values):
+        raise SpellingError(
+            "A pandas object cannot stand here. For a column of data, put it in a Sample "
+            'and write sample["name"].'
+        )
+    if len(values[: limits.MAX_VECTOR_WIDTH + 1]) > limits.MAX_VECTOR_WIDTH:
+        raise InputError(
+            f"A vector may have at most {limits.MAX_VECTOR_WIDTH:,} values. If this array "
+            "has a value for each row, add it to the Sample's data as a column."
+        )
+    array = to_array(values, "A vector")
+    if not len(array):
+        raise InputError("A vector needs at least one component.")
+    return array if array.dtype.kind in "OU" else array.astype(float)

@@ -12,13 +12,14 @@ import numpy as np
 from mce import limits
 from mce.errors import InputError
 from mce.language.amounts import as_amount
-from mce.language.expressions import Columns, Expression, Variable
+from mce.language.expressions import Expression, Variable
 from mce.language.labels import as_list, dates_by_text, unknown_label
 from mce.language.literals import is_labelled
 from mce.language.printing import value_text
 from mce.language.slips import SpellingError, brief
 from mce.language.statistics import Statistic
 from mce.language.tabulated import Tabulated, listed_cells
+from mce.language.variables import Columns
 
 
 class Margin(Statistic):

@@ -14,10 +14,8 @@ from mce.errors import InputError, suggestion
 from mce.language import slips, statistics
 from mce.language.constraints import Constraint, Ratio
 from mce.language.expressions import (
-    Columns,
     Expression,
     Parameter,
-    Undecided,
     Variable,
     add,
     as_numeric,
@@ -30,6 +28,7 @@ from mce.language.literals import to_scalar
 from mce.language.margins import Counts, Marginal
 from mce.language.statistics import Statistic, linear_sum
 from mce.language.syntax import syntax_tree
+from mce.language.variables import Columns, Undecided
 
 Names = Collection[str]
 
@@ -63,6 +62,7 @@ _METHODS = {
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
+    ast.Mod: operator.mod,
     ast.Pow: operator.pow,
 }
 _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -159,6 +159,8 @@ class _Reader:
         if kind not in _ARITHMETIC:
             raise slips.caret() if kind is ast.BitXor else _unsupported(node.op)
         left, right = _operand(self.read(node.left)), _operand(self.read(node.right))
+        if kind is ast.Mod and (isinstance(left, Statistic) or isinstance(right, Statistic)):
+            raise InputError("% is a remainder. For a percentage write a fraction, such as 0.05.")
         if type(left) is not float or type(right) is not float:
             return _ARITHMETIC[kind](left, right)
         try:
@@ -291,8 +293,7 @@ def _unsupported(node: ast.AST) -> Any:
         ast.Attribute: ' For a name with a dot in it, write column("a.b").',
         ast.IfExp: " Multiply by events instead, as in (x > 0)*a + (x <= 0)*b.",
         ast.Set: " Write a list in square brackets.",
-        ast.Mod: " For a percentage write a fraction, such as 0.05.",
     }
-    words = {ast.Mod: "%", ast.FloorDiv: "//", ast.MatMult: "@", ast.LShift: "<<", ast.RShift: ">>"}
+    words = {ast.FloorDiv: "//", ast.MatMult: "@", ast.LShift: "<<", ast.RShift: ">>"}
     what = words.get(type(node)) or slips.brief(ast.unparse(node))  # type: ignore[arg-type]
     raise InputError(f"{what} is not part of the language.{hints.get(type(node), '')}")

@@ -91,6 +91,7 @@ _GREEK = re.compile(
 
 class _Text:
     signs = (" < ", " <= ", " > ", " >= ", " == ", " != ")
+    remainder = " % "
     member, both, either, negation = " in ", " and ", " or ", "not "
 
     def write(self, node: Expression, at_least: int = _OR) -> str:
@@ -124,6 +125,8 @@ class _Text:
             return self.write(args[0], _SUM) + self.member + self.value(list(node.detail))
         if op in _COMPARISONS:
             return self.signs[_COMPARISONS.index(op)].join([self.write(a, _SUM) for a in args])
+        if node.detail is np.remainder:
+            return self.bracket(self.remainder.join([self.write(arg, _POWER) for arg in args]))
         return self.operation(node)
 
     def term(self, node: Expression) -> str:
@@ -158,6 +161,7 @@ class _Text:
 
 class _Latex(_Text):
     signs = (r" \lt ", r" \leq ", r" \gt ", r" \geq ", " = ", r" \neq ")
+    remainder = r" \bmod "
     member, both, either, negation = r" \in ", r" \text{ and } ", r" \text{ or } ", r"\text{not }"
 
     def operation(self, node: Expression) -> str:

@@ -11,12 +11,13 @@ from mce.language import slips
 from mce.language.amounts import as_amount
 from mce.language.constraints import Comparison, Constraint, Ratio
 from mce.language.evaluation import unknown_variable
-from mce.language.expressions import Event, Expression, Undecided, Variable, as_expression
+from mce.language.expressions import Event, Expression, Variable, as_expression
 from mce.language.margins import Margin, as_table
 from mce.language.parsing import Names, meaning, parse
 from mce.language.statistics import Combination, Functional, Statistic, require_event
 from mce.language.tabulated import Tabulated
 from mce.language.trees import replace_leaves
+from mce.language.variables import Undecided
 
 
 def as_constraint(value: Any, names: Names) -> Constraint:

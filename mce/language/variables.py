@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.expressions import Variable
+from mce.language.expressions import NOTHING, Leaf, Variable
 from mce.language.literals import to_array
 from mce.language.slips import brief
 
@@ -75,3 +75,29 @@ def _check_values(values: np.ndarray, owner: str) -> None:
         raise InputError(f"{owner} has a value that is nan or infinite. Remove it.")
     if repeated:
         raise InputError(f"{owner} lists the value {repeated[0]!r} twice. List each value once.")
+
+
+class Undecided(Variable):
+    """A name read from text before the space is known: it counts as variable and as parameter."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.parameters = self.names
+
+
+class Columns(Leaf):
+    """A vector of a sample's columns."""
+
+    __slots__ = ()
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        keys = tuple(keys)
+        if not keys:
+            raise InputError("A vector needs at least one column.")
+        self._define("columns", keys, frozenset(keys), NOTHING, len(keys))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.detail

@@ -55,7 +55,7 @@ class Densities:
         window = self.solution.window()[axis]
         for other in self.layers[1:]:
             if isinstance(other, Solution):
-                window = widened(window, other.window()[axis])  # type: ignore[attr-defined]
+                window = widened(window, other.window()[axis])
         if prior is None or not self.solution.has_prior:
             return window
         return widened(window, prior.marginal(name).ppf([0.005, 0.995]))

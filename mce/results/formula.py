@@ -54,7 +54,7 @@ class Formula(str):
     def latex(self) -> str:
         form, prior, _, caps = self._parts
         body = signed_sum(
-            tex if weight is None else rf"{_latex_number(weight)}\,{tex}"
+            tex if weight is None else _latex_product(_latex_number(weight), tex)
             for weight, _, tex in self._shown()
         )
         factor = "" if prior == "1" else prior + r"\,"
@@ -104,8 +104,7 @@ def _text(
     number: Callable[[float], str],
 ) -> str:
     body = signed_sum(
-        text if weight is None else number(weight) + f"*{text}" * bool(text)
-        for weight, text, _ in terms
+        text if weight is None else _product(number(weight), text) for weight, text, _ in terms
     )
     if caps is None and form == "reverse":
         return f"{prior} / ({body})"
@@ -113,6 +112,21 @@ def _text(
     if caps is not None:
         ratio = f"minimum(maximum({ratio}, {number(caps[0])}), {number(caps[1])})"
     return ratio if prior == "1" else f"{prior} * {ratio}"
+
+
+def _latex_product(weight: str, feature: str) -> str:
+    if feature and weight in ("1", "-1"):
+        return weight[:-1] + feature
+    return weight + (r" \cdot " if feature[:1].isdigit() else r"\,") + feature
+
+
+def _product(weight: str, feature: str) -> str:
+    """A multiplier times its feature, with no factor of 1 on either side."""
+    if not feature:
+        return weight
+    if weight.lstrip("-") in ("1", "1.0"):
+        return weight.rstrip("1.0") + feature
+    return weight + feature[1:] if feature.startswith("1/") else f"{weight}*{feature}"
 
 
 def _latex_number(value: float) -> str:

@@ -24,7 +24,8 @@ class Line:
     """One statement or component. Numbers that do not apply are nan.
 
     A solution's `status` is "binds", "slack", "soft", "redundant" or "forces zeros". A verdict's
-    is "holds", "fails" or "soft".
+    is "holds", "fails" or "soft". `sd` is that of a soft statement, and `ratios` are the least
+    and greatest p/q that a solution reaches under a Ratio.
     """
 
     position: int
@@ -36,13 +37,15 @@ class Line:
     prior: float = np.nan
     status: str = ""
     multiplier: float = np.nan
+    sd: float = np.nan
+    ratios: tuple[float, float] | None = None
 
     @property
     def target(self) -> str:
         if np.isnan(self.lower):
             return ""
         if self.lower == self.upper:
-            return f"== {self.lower:.8g}"
+            return f"== {self.lower:.8g}" + ("" if np.isnan(self.sd) else f" ± {self.sd:.4g}")
         if self.lower == -np.inf or self.upper == np.inf:
             return f"<= {self.upper:.8g}" if self.lower == -np.inf else f">= {self.lower:.8g}"
         return f"in [{self.lower:.8g}, {self.upper:.8g}]"
@@ -67,11 +70,13 @@ def lines_of(
     columns = [
         *_targets(statement, constraint, params),
         *(_values(constraint, each, params) for each in (measure, prior)),
+        _sd(statement, constraint, params),
     ]
     columns = [np.broadcast_to(np.ravel(column), width(statement)) for column in columns]
-    for index, numbers in enumerate(zip(*columns)):
+    for index, entries in enumerate(zip(*columns)):
         name = component_name(statement, index, scope)
-        yield Line(statement.position, constraint.label, name, *map(float, numbers))  # type: ignore[arg-type]
+        lower, upper, value, before, sd = map(float, entries)
+        yield Line(statement.position, constraint.label, name, lower, upper, value, before, sd=sd)
 
 
 def _targets(statement: Statement, constraint: Comparison, params: Params) -> list[Array]:
@@ -80,6 +85,15 @@ def _targets(statement: Statement, constraint: Comparison, params: Params) -> li
         return [part.lower * (part.total or 1), part.upper * (part.total or 1)]
     source = part if isinstance(constraint.statistic, Margin) and type(part) is Row else constraint
     return [evaluate_constant(end, params) for end in (source.lower, source.upper)]
+
+
+def _sd(statement: Statement, constraint: Comparison, params: Params) -> Any:
+    part = statement.parts[0]
+    if constraint.sd is None:
+        return np.nan
+    if isinstance(constraint.statistic, Margin) and isinstance(part, Cells | Row):
+        return evaluate_constant(part.sd, params) * (getattr(part, "total", None) or 1)
+    return evaluate_constant(constraint.sd, params)
 
 
 def _values(constraint: Comparison, measure: Measure | None, params: Params) -> Any:

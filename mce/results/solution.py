@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mce.compiling.model import Model, Params, params_text
 from mce.errors import InputError, suggestion
 from mce.extras import require
-from mce.language.linear import Cells, Statement
+from mce.language.linear import Caps, Cells, Statement
 from mce.language.queries import Measure, value_of
 from mce.language.text import as_statistic
 from mce.program.arrays import Array
@@ -48,6 +48,10 @@ class Solution(Displayed, ABC):
         self.direction, self.has_prior = model.direction.name, model.prior is not None
         self.intercept, self.divergence = float(fit.weights[0]), fit.divergence
         self.certificate: Certificate = fit.certificate
+
+    if TYPE_CHECKING:
+        # Whether there is a `p` or a `cdf` depends on the space, which is known only at run time.
+        def __getattr__(self, name: str) -> Any: ...
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in self._DERIVED}
@@ -168,9 +172,16 @@ class Solution(Displayed, ABC):
                     line.multiplier = float(self._by_statement[statement.position][index])
                 else:
                     line.status = self._nonlinear_status(statement, line)
+                if isinstance(statement.parts[0], Caps):
+                    least, greatest = self._ratio_range()
+                    line.ratios = float(least), float(greatest)
                 if statement.constraint.sd is not None:
                     line.status = "soft"
                 yield line
+
+    def _ratio_range(self) -> tuple[float, float]:
+        """The least and greatest p/q, on the spaces that take a Ratio."""
+        raise NotImplementedError
 
     def _nonlinear_status(self, statement: Statement, line: Line) -> str:
         if np.isnan(line.value):
@@ -187,7 +198,7 @@ class Solution(Displayed, ABC):
         return f"on {', '.join(self.space.names)}"
 
     def _summary_text(self) -> str:
-        values = {"divergence": self.divergence, "entropy": self.entropy}  # type: ignore[attr-defined]
+        values = {"divergence": self.divergence, "entropy": self.entropy}
         return "   ".join(f"{name} {number(v)}" for name, v in values.items() if not np.isnan(v))
 
     def page(self) -> Page:
@@ -203,7 +214,7 @@ class Solution(Displayed, ABC):
                 line.statistic if line.label is None else f"{line.label}: {line.statistic}",
                 line.target,
                 number(line.prior),
-                number(_tidied(line), 8),
+                _attained(line),
                 line.status,
                 number(line.multiplier),
             ]
@@ -212,10 +223,14 @@ class Solution(Displayed, ABC):
         notes = [f"{count - len(lines):,} more lines are in .table()."] * (count > len(lines))
         notes += [self._summary_text(), certificate_text(self.certificate), *self._fit.remarks]
         if not self.has_unique_multipliers and self.has_finite_multipliers:
-            notes.append("Some statements repeat others, so the multipliers are not unique.")
+            notes.append(
+                "Some lines follow from the others or from the total of 1, so the multipliers "
+                "are not unique."
+            )
         header = ["statement", "target", "prior", "attained", "status", "multiplier"]
         lead = [heading] if self.title else []
-        return Page(self.title or heading, lead, self.formula, "p =", header, rows, notes)
+        label = "p =" if self.has_finite_multipliers else "Where it is not 0, p ="
+        return Page(self.title or heading, lead, self.formula, label, header, rows, notes)
 
     def to_dict(self) -> dict[str, Any]:
         """The solution as plain data, ready for JSON."""
@@ -232,9 +247,13 @@ class Solution(Displayed, ABC):
         )
 
 
-def _tidied(line: Line) -> float:
-    """The attained value, without rounding noise beside a target of 0."""
-    return 0.0 if line.status == "binds" and line.lower == line.upper == 0 else line.value
+def _attained(line: Line) -> str:
+    """The attained value or range, without rounding noise beside a target of 0."""
+    if line.ratios is not None:
+        return " to ".join(number(end, 5) for end in line.ratios)
+    return (
+        "0" if line.status == "binds" and line.lower == line.upper == 0 else number(line.value, 8)
+    )
 
 
 def certificate_text(certificate: Certificate) -> str:

@@ -88,7 +88,8 @@ class Verdict(Displayed):
             line = next(line for line in self.statements if line.status == "fails")
             if not line.target:
                 return f"it breaks {line.statistic}"
-            value = number(line.value, 8) or "undefined"
+            ends = number(line.lower, 8), number(line.upper, 8)
+            value = number(line.value, 16 if number(line.value, 8) in ends else 8) or "undefined"
             return f"under it {line.statistic} is {value}, not {line.target.removeprefix('== ')}"
         return "it meets every statement, but is not the optimum"
 
@@ -106,6 +107,7 @@ class Verdict(Displayed):
         if not math.isnan(self.excess):
             side = "worse than" if self.excess >= 0 else "better than"
             size = f"{abs(self.excess):.3g} {side}" if abs(self.excess) > 1e-12 else "equal to"
+            size = size.replace("inf ", "infinitely ")
             broken = ", which only breaking a statement allows" * (self.excess < -self.tol)
             notes.append(f"Objective: {size} the optimum{broken}.")
         if not math.isnan(self.distance):
@@ -119,7 +121,8 @@ class Verdict(Displayed):
             notes.append(f"It solves the {other} problem; this one is {self.solution.direction}.")
         notes.append(f"The solvers' answer is {certificate_text(self.solution.certificate)}.")
         lead, formula = [f"Claimed: p = {self.claim}"], self.solution.formula
-        return Page(heading, lead, formula, "Optimum: p =", header, rows, notes)
+        label = "Optimum" + ", where it is not 0" * (not self.solution.has_finite_multipliers)
+        return Page(heading, lead, formula, f"{label}: p =", header, rows, notes)
 
     def to_dict(self) -> dict[str, Any]:
         names = ["holds", "reason", "summary", "claim", "mass", "distance", "excess", "digits"]

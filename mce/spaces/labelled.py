@@ -20,6 +20,26 @@ def is_labelled(obj: object) -> bool:
     return isinstance(obj, Mapping) or is_pandas(obj, "Series") or is_pandas(obj, "DataFrame")
 
 
+def by_position(space: Space | Sample, weights: Any, what: str) -> Any:
+    """A labelled table, a solution or a sweep in the space's order; anything else as it is."""
+    if is_labelled(weights):
+        return in_outcome_order(space, weights, what)
+    other = getattr(weights, "space", None)
+    if not (isinstance(space, Space) and isinstance(other, Space)) or other is space:
+        return weights
+    if other.is_continuous or set(other.names) != set(space.names):
+        return weights
+    masses = np.asarray(weights)
+    for name in other.names:
+        codes = {level: code for code, level in enumerate(other.levels(name)[0])}
+        levels = space.levels(name)[0]
+        if codes.keys() != set(levels):
+            raise InputError(f"The {what} is a distribution on other values of {name}.")
+        masses = masses.take([codes[at] for at in levels], other.axis(name) - len(other.names))
+    axes = range(-len(space.names), 0)
+    return np.moveaxis(masses, [axes[other.axis(name)] for name in space.names], axes)
+
+
 def in_outcome_order(space: Space | Sample, labelled: Any, what: str) -> np.ndarray:
     """One entry per outcome, flat; NaN for an outcome that has none."""
     if isinstance(space, Sample):

@@ -7,17 +7,18 @@ last axis for the members of a sweep, of length 1 if the members do not differ.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.evaluation import evaluate, evaluate_log
+from mce.language.evaluation import evaluate, evaluate_constant, evaluate_log
 from mce.language.expressions import Expression
 from mce.language.text import parse_expression
-from mce.spaces.labelled import in_outcome_order, is_labelled
+from mce.spaces.labelled import by_position, is_labelled
 from mce.spaces.measure import FiniteMeasure, WithMemberAxis
 from mce.spaces.outcomes import Params
 from mce.spaces.product import Space
@@ -39,6 +40,33 @@ def values_on(
     support.refuse(np.isnan(values), "is missing or undefined")
     support.refuse(np.isinf(values), "is infinite")
     return values
+
+
+def excluded_values(space: Space | Sample, claim: Any, params: Params) -> np.ndarray:
+    """What a table or an array puts on the outcomes that `where` leaves out; 0 where it is silent.
+
+    A formula is read only on those kept, so it puts nothing there.
+    """
+    mask = space.mask(params)
+    if mask is None or callable(claim) or is_distribution(claim):
+        return np.empty(0)
+    if isinstance(claim, str | Expression):
+        claim = parse_expression(claim, space.names)
+        if claim.width is None:
+            return np.empty(0)
+        claim = evaluate_constant(claim, params)
+    values = np.asarray(by_position(space, claim, "claim"), dtype=float)
+    values = values.ravel()[~mask] if values.ndim else np.empty(0)
+    return np.where(np.isnan(values), 0.0, values)
+
+
+def snapshot(weights: Any) -> Any:
+    """A copy of an array or a table, which the caller is then free to change."""
+    if isinstance(weights, list):
+        return [item if type(item) is float else snapshot(item) for item in weights]
+    if isinstance(weights, Mapping):
+        return {label: snapshot(entry) for label, entry in weights.items()}
+    return weights.copy() if isinstance(weights, np.ndarray) or is_labelled(weights) else weights
 
 
 def log_weights(
@@ -140,6 +168,10 @@ class _Support:
 
     def evaluate(self, obj: str | Expression, evaluator: Callable[..., Any]) -> np.ndarray:
         expression = parse_expression(obj, self.space.names)
+        if expression.width is not None and not expression.names:
+            listed = self.read(evaluate_constant(expression, self.params))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return np.log(listed) if evaluator is evaluate_log else listed
         if expression.width is not None:
             raise InputError(
                 f"The {self.what} must be one number per outcome, not a vector. Give an array or "
@@ -215,11 +247,9 @@ class _Support:
     def read(self, obj: Any) -> np.ndarray:
         """The values of a function, a labelled table or an array."""
         if callable(obj):
-            return self._call(obj)
+            return self._call(with_params(obj, self.params))
         space = self.space
-        if is_labelled(obj):
-            obj = in_outcome_order(space, obj, self.what)
-        array = self._numbers(obj)
+        array = self._numbers(by_position(space, obj, self.what))
         if not array.ndim:
             array = np.broadcast_to(array, space.shape)
         shapes = (space.shape, (space.size,))
@@ -236,12 +266,26 @@ class _Support:
 
 def arguments_of(function: Callable[..., Any], names: Sequence[str]) -> Sequence[str]:
     """The variables that a function takes: those it names, or else all of them in order."""
+    wanted = required_arguments(function)
+    return wanted if wanted and set(wanted) <= set(names) else names
+
+
+def required_arguments(function: Any) -> list[str]:
+    """The names of the arguments that have no default, if it is a function that tells."""
     with suppress(TypeError, ValueError):
         parameters = inspect.signature(function).parameters.values()
-        wanted = [p.name for p in parameters if p.default is p.empty]
-        if wanted and set(wanted) <= set(names):
-            return wanted
-    return names
+        return [p.name for p in parameters if p.default is p.empty]
+    return []
+
+
+def with_params(function: Any, params: Params) -> Any:
+    """A function with the parameters that it names after its coordinates filled in."""
+    named = [name for name in required_arguments(function)[1:] if name in (params or ())]
+    if not (params and named):
+        return function
+    if any(np.ndim(params[name]) for name in named):
+        raise InputError("A function takes one value of each parameter at a time.")
+    return partial(function, **{name: params[name] for name in named})
 
 
 def _plain(coordinate: np.ndarray) -> list[Any]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -27,12 +29,13 @@ class Sweep(Displayed):
 
     `status` is "optimal", or says why a member has none; its numbers are then nan, and its error
     is in `errors`. `residual`, `gap` and `agreement` are the members' certificates.
+    `has_finite_multipliers` is False for those members, and for any whose statements force zeros.
     """
 
     def __init__(self, run: Run) -> None:
         self._run, model, count = run, run.model, run.count
         self.space, self.params, self.direction = model.space, run.params, model.direction.name
-        self._pieces = pieces_of(model.statements)
+        self._pieces, self._total = pieces_of(model.statements), model.total
         self._components = [
             (model.statements[position], index)
             for position, values in in_statement_order(self._pieces, np.zeros(self._rows))
@@ -43,6 +46,7 @@ class Sweep(Displayed):
         self.intercept, self.divergence, self.residual, self.gap, self.agreement = np.full(
             (5, count), np.nan
         )
+        self.has_finite_multipliers = np.ones(count, bool)
         self.errors: dict[int, Error] = {}
         self._singles: dict[int, Solution] = {}
         self._batches: dict[int, Any] = {}
@@ -78,10 +82,24 @@ class Sweep(Displayed):
             self.agreement[member] = np.nan if proof.agreement is None else proof.agreement
         for column, value in zip(columns, values):
             column[member] = value
+        self.has_finite_multipliers[member] = getattr(single, "has_finite_multipliers", False)
         if self._p is not None:
             self._p[member] = getattr(single, "p", np.nan)
             if member in self._singles:
                 single.p = self._p[member]  # one copy of the masses is enough
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A model that holds a lambda is left out, once every solution has been made from it."""
+        model = self._run.model
+        try:
+            pickle.dumps((model.constraints, model.prior if callable(model.prior) else None))
+        except (pickle.PicklingError, AttributeError, TypeError):
+            singles = {at: self[at] for at in range(len(self)) if at not in self.errors}
+            bare = replace(model, constraints=[], statements=[], prior=None)
+            state: dict[str, Any] = {"_names": self._names, "_singles": singles, "_batches": {}}
+            state |= {"_run": replace(self._run, model=bare), "_pieces": [], "_components": []}
+            return {**vars(self), **state}
+        return vars(self)
 
     def __len__(self) -> int:
         return self._run.count
@@ -89,10 +107,13 @@ class Sweep(Displayed):
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, member: int) -> Any:
-        member = range(len(self))[member]
-        if not isinstance(member, int):
-            return [self[each] for each in member]
+    def __getitem__(self, member: Any) -> Any:
+        """A member's solution; or a list of them, for a slice, a list of positions or a mask."""
+        if not isinstance(member, int | np.integer):
+            return [self[each] for each in np.arange(len(self))[member].tolist()]
+        if not -len(self) <= member < len(self):
+            raise IndexError(f"There is no member {member} in a sweep of {len(self)}.")
+        member = int(member) % len(self)
         if member in self.errors:
             raise self.errors[member]
         if member in self._singles:
@@ -140,9 +161,7 @@ class Sweep(Displayed):
         where = self.space.where
         if self._p is None or (where is not None and where.parameters):
             return self._each(lambda solution: solution.evaluate(statistic))
-        return (
-            Ground(self.space, self.params).measure(self._p, self._run.model.total).value(statistic)
-        )
+        return Ground(self.space, self.params).measure(self._p, self._total).value(statistic)
 
     def plot(self, statistic: Any = None, **options: Any) -> Any:
         """Draw a statistic, or the divergence, over the sweep; see `mce.plots.sweep`."""
@@ -150,22 +169,31 @@ class Sweep(Displayed):
 
         return plots.sweep(self, statistic, **options)
 
+    @cached_property
+    def _names(self) -> list[str]:
+        """The statistic behind each column of the multipliers."""
+        scope = self.space
+        if self._p is not None and not (scope.where is not None and scope.where.parameters):
+            scope = Ground(scope, {}).scope
+        return [component_name(statement, index, scope) for statement, index in self._components]
+
     def to_columns(self) -> dict[str, Array]:
         """A table with a row per member, ready for a data frame."""
         columns = {k: v for k, v in self.params.items() if isinstance(v, np.ndarray)}
         own = ["status", "divergence", "entropy"]
         own += ["agreement"] * (not np.isnan(self.agreement).all())
         named = [(name, getattr(self, name)) for name in own]
-        scope = self.space
-        if self._p is not None and not (scope.where is not None and scope.where.parameters):
-            scope = Ground(scope, {}).scope
-        for (statement, index), values in zip(self._components, self.multipliers.T):
-            named.append((f"multiplier of {component_name(statement, index, scope)}", values))
+        if self._boundary_count():
+            named.append(("finite multipliers", self.has_finite_multipliers))
+        named += [(f"multiplier of {n}", v) for n, v in zip(self._names, self.multipliers.T)]
         for name, values in named:
             while name in columns:
                 name += "'"
             columns[name] = values
         return columns
+
+    def _boundary_count(self) -> int:
+        return int(np.count_nonzero(~self.has_finite_multipliers)) - len(self.errors)
 
     def page(self) -> Page:
         heading = f"{self.direction.capitalize()} sweep of {len(self):,} members on {self.space!r}"
@@ -174,13 +202,26 @@ class Sweep(Displayed):
         if len(self) > len(members):
             members = [*range(_SHOWN), -1, *range(len(self) - _SHOWN, len(self))]
         rows: list[Any] = [
-            [str(at), *(v[at] if v.dtype.kind == "U" else number(v[at]) for v in columns.values())]
+            [str(at), *(_cell(values[at]) for values in columns.values())]
             if at >= 0
             else ["..."] + [""] * len(columns)
             for at in members
         ]
-        notes = [f"{len(self.errors):,} members have no solution; see .errors."] * bool(self.errors)
+        notes = [f"Members with no solution: {len(self.errors):,}; see .errors."] * bool(
+            self.errors
+        )
+        if count := self._boundary_count():
+            notes.append(
+                f"Members whose statements force zeros: {count:,}. No finite multipliers can do "
+                "that, so theirs hold on the outcomes that remain."
+            )
         if len(self.errors) < len(self):
             worst = np.nanmax(self.residual), np.nanmax(self.gap)
             notes.append("certified: residual at most {:.1e}, gap at most {:.1e}".format(*worst))
         return Page(heading, header=["member", *columns], rows=rows, notes=notes)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, np.bool_):
+        return "yes" if value else "no"
+    return str(value) if isinstance(value, str) else number(value)

@@ -14,6 +14,8 @@ import numpy as np
 from mce.compiling.model import Model, Params, batch_size, members_of, params_text
 from mce.errors import Error, InputError
 from mce.program.arrays import Array
+from mce.spaces.frames import is_pandas
+from mce.spaces.labelled import by_position
 from mce.sweeps.blocks import Outcome, Run, solve_run
 from mce.sweeps.result import Sweep
 
@@ -54,11 +56,19 @@ def sweep(model: Model, params: Params, on_failure: str, cross_check: Any, execu
 
 def _priors(model: Model) -> Array | None:
     """The prior as an array with a leading axis for the members, if it has one."""
-    space = model.space
-    if space.is_continuous or not isinstance(model.prior, np.ndarray | list | tuple):
+    space, prior = model.space, model.prior
+    if space.is_continuous:
+        return None
+    if is_pandas(prior, "DataFrame") and len(space.shape) == 1:
+        prior = [row for _, row in prior.iterrows()]
+    if isinstance(prior, Sweep):
+        prior = by_position(space, prior, "prior")
+    elif isinstance(prior, list | tuple):
+        prior = [by_position(space, each, "prior") for each in prior]
+    elif not isinstance(prior, np.ndarray):
         return None
     try:
-        array = np.asarray(model.prior, dtype=float)
+        array = np.asarray(prior, dtype=float)
     except (TypeError, ValueError):
         return None
     shapes = (space.shape, (space.size,))

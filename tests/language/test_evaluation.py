@@ -7,10 +7,11 @@ from scipy import special
 
 from mce.errors import InputError
 from mce.language.evaluation import MappingScope, evaluate, evaluate_log
-from mce.language.expressions import Columns, Parameter, Variable
+from mce.language.expressions import Parameter, Variable
 from mce.language.functions import apply, exp, log
 from mce.language.text import parse_expression
 from mce.language.trees import substitute, walk
+from mce.language.variables import Columns
 
 x, w = Variable("x"), Variable("w")
 X = np.array([-2.0, 0.0, 0.5, 3.0])

@@ -9,12 +9,13 @@ import pytest
 from mce.errors import InputError, NotConvexError
 from mce.language.constraints import Convex
 from mce.language.evaluation import MappingScope, evaluate, evaluate_constant
-from mce.language.expressions import Columns, Variable
+from mce.language.expressions import Variable
 from mce.language.linear import Caps, Custom, VarianceFloor, as_fraction, lower
 from mce.language.margins import Counts, Marginal
 from mce.language.queries import value_of
 from mce.language.statistics import E
 from mce.language.text import as_constraint, as_statistic
+from mce.language.variables import Columns
 
 VALUES = {"x": [1, 2, 4, 7], "y": [-1, 0, 3], "b": [0, 1], "w": ["u", "v"]}
 GRID = dict(zip(VALUES, np.ix_(*VALUES.values())))

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from mce.errors import InputError, NotConvexError
 from mce.language.constraints import Ratio
 from mce.language.evaluation import MappingScope, evaluate
-from mce.language.expressions import Columns, Parameter, Variable
+from mce.language.expressions import Parameter, Variable
 from mce.language.functions import exp, gamma, log, maximum
 from mce.language.linear import lower
 from mce.language.margins import Counts, Marginal
 from mce.language.printing import latex
 from mce.language.statistics import Corr, E, P, Quantile, Var
 from mce.language.text import as_constraint, as_event, as_statistic, parse_expression
+from mce.language.variables import Columns
 
 NAMES = ("x", "y", "w", "unit price", "class", "µ")
 x, y, w, mu = Variable("x"), Variable("y"), Variable("w"), Parameter("mu")
@@ -131,7 +132,7 @@ def test_an_unknown_variable_is_named_with_a_suggestion():
         ("Marginal(w) == {'a': 0.5, 'a': 0.5}", "twice"),
         ("E(x) == 1/0", "not a finite number"),
         ("E(x) == (-1)**0.5", "not a finite number"),
-        ("E(x % 2) == 1", "% is not part"),
+        ("E(x // 2) == 1", "// is not part"),
         ("Convex(f)", "cannot be given as text"),
         ("open('notes.txt')", "no function 'open'"),
         ("x.__class__", "not part of the language"),

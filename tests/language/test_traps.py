@@ -11,13 +11,13 @@ import pytest
 from mce.errors import InputError
 from mce.language.constraints import Convex, Ratio
 from mce.language.evaluation import MappingScope, evaluate
-from mce.language.expressions import Columns, Parameter, Variable
+from mce.language.expressions import Parameter, Variable
 from mce.language.functions import log
 from mce.language.linear import lower
 from mce.language.margins import Marginal
 from mce.language.statistics import E, P, Var
 from mce.language.text import as_constraint, as_event
-from mce.language.variables import Continuous, Discrete
+from mce.language.variables import Columns, Continuous, Discrete
 
 x, y = Discrete("x", range(1, 7)), Variable("y")
 
