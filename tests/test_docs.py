@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import mce
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # A text block straight after a Python block is its output.
@@ -30,3 +32,8 @@ def test_examples_run_and_links_lead_somewhere(page, capsys, monkeypatch):
     prose = re.sub(r"```.*?```|`[^`]*`", "", text, flags=re.DOTALL)
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (page.parent / target).exists()
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in mce.__all__ if not re.search(rf"`{name}[`(]", reference)] == []
