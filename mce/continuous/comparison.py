@@ -55,7 +55,7 @@ def compare_engines(system: System, found: Found, solver: str) -> tuple[float | 
     table = _thinned(found, system, _COMPARED_NODES)[1]
     start: np.ndarray | None = np.append(0.0, found.tilt.theta[system.bounded])[:, None]
     if system.reverse:
-        table = _pole_merged(table, found.tilt.theta)
+        table = _extremes_merged(table, found.tilt.theta)
     elif np.ptp(table.log_prior) > 300 and system.equalities.any():
         table, start = _levelled(table, system.equalities), None
     program = _program(system, table, system.targets)
@@ -77,17 +77,24 @@ def _levelled(table: Table, equalities: np.ndarray) -> Table:
     return table._replace(log_prior=table.log_prior - trend)
 
 
-def _pole_merged(table: Table, theta: np.ndarray) -> Table:
-    """With the nodes of tiny prior weight at a pole as one, which the conic engine can weigh."""
-    log_mass = table.log_prior - np.log(np.maximum(1 - theta @ table.features, 1e-15))
-    lumped = (table.log_prior < np.log(1e-4)) & (log_mass > table.log_prior + np.log(100))
-    if not lumped.any():
-        return table
-    weights = np.exp(log_mass[lumped] - log_mass[lumped].max())
-    features = table.features[:, lumped] @ weights / weights.sum()
-    log_prior = np.append(table.log_prior[~lumped], np.logaddexp.reduce(table.log_prior[lumped]))
-    features = np.column_stack([table.features[:, ~lumped], features])
-    return Table(np.arange(len(log_prior)), log_prior, features)
+def _extremes_merged(table: Table, theta: np.ndarray) -> Table:
+    """With the nodes at a pole as one, and those in a thinned tail as another.
+
+    The conic engine cannot weigh them singly, and merging them by mass moves no optimum.
+    """
+    for in_tail in (False, True):
+        denominator = np.maximum(1 - theta @ table.features, 1e-15)
+        at_pole = (table.log_prior < np.log(1e-4)) & (denominator < 1e-2)
+        if not (lumped := denominator > 1e2 if in_tail else at_pole).any():
+            continue
+        log_mass = table.log_prior[lumped] - np.log(denominator[lumped])
+        weights = np.exp(log_mass - log_mass.max())
+        features = table.features[:, lumped] @ weights / weights.sum()
+        total = np.logaddexp.reduce(table.log_prior[lumped])
+        log_prior = np.append(table.log_prior[~lumped], total)
+        features = np.column_stack([table.features[:, ~lumped], features])
+        table = Table(np.arange(len(log_prior)), log_prior, features)
+    return table
 
 
 def by_conic_engine(system: System, found: Found, solver: str) -> Found:

@@ -26,6 +26,10 @@ from mce.language.vectors import components
 
 # An integral whose estimated error is larger than this is not reported.
 WORST_ERROR = 1e-7
+# A log density below which no float can hold the mass.
+_NO_MASS = -800.0
+# A feature that makes up for a log density this low cancels the tail to the multipliers' accuracy.
+_CANCELLING = -1e9
 
 
 @dataclass
@@ -139,13 +143,17 @@ class Density:
     def _mean(self, feature: Expression) -> float:
         def integrand(nodes: Nodes) -> tuple[np.ndarray, list]:
             (size, sign), (factor, side) = self.logs(nodes), nodes.logs(feature)
-            if nodes.undefined(factor, size > -np.inf).any():
+            if nodes.undefined(factor, size > _NO_MASS).any():
                 raise InputError(
                     f"{brief(feature)} is undefined on part of the region where there is mass."
                 )
+            revived = (size < _CANCELLING) & (size + factor + nodes.log_weight > -30)
+            infinities.update(np.broadcast_to(sign * side * np.inf, size.shape)[revived].tolist())
             return size + factor, [sign * side]
 
-        return self.value(self.integral(integrand, [feature], self.tolerance), brief(feature))
+        infinities: set[float] = set()
+        result = self.integral(integrand, [feature], self.tolerance)
+        return sum(infinities) if infinities else self.value(result, brief(feature))
 
     def value(self, result: Tally, name: str) -> float:
         """The first integral of a tally, if it can be trusted."""

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from mce.continuous.algebra import coefficients, prepare, summands
+from mce.continuous.algebra import prepare, summands
 from mce.continuous.integration import MOST_CELLS, Tally, usable
 from mce.continuous.mesh import LEVELS, Mesh
 from mce.continuous.nodes import Nodes
-from mce.continuous.points import Points, Split
 from mce.continuous.region import Domain, Frame, Region
 from mce.continuous.rules import closed
-from mce.language.expressions import Event, Expression, Variable
+from mce.language.expressions import Expression, Variable
 
 FIRST_REACH = LEVELS[1]
 _MOST_TERMS = 12
-_DISTANCES = 10.0 ** np.arange(-30, 30, 0.25)
 
 
 def plain_frame(domain: Domain) -> Frame:
@@ -26,63 +23,6 @@ def plain_frame(domain: Domain) -> Frame:
     centres = [0.0 if -lo == hi == np.inf else np.nan for lo, hi in domain.ends]
     scales = [hi - lo if hi - lo < np.inf else 1.0 for lo, hi in domain.ends]
     return Frame(tuple(centres), tuple(scales))
-
-
-def guess_frame(
-    domain: Domain, features: Sequence[Expression], targets: np.ndarray, known: Frame
-) -> Frame:
-    """Centre on stated means, at the distance where two equal masses would meet the targets."""
-    if np.isfinite(domain.ends).all():
-        return known
-    means = {f.detail: float(b) for f, b in zip(features, targets) if f.op == "variable"}
-    origin = {}
-    for name, centre, (lo, hi) in zip(domain.names, known.centre, domain.ends):
-        default = centre if np.isfinite(centre) else lo if lo > -np.inf else hi
-        origin[name] = means[name] if lo < means.get(name, np.nan) < hi else default
-    if known.slope and len(stated := [name in means for name in domain.names]) - sum(stated) == 1:
-        x, y = domain.names  # the other centre follows along the prior's ridge
-        if stated[0]:
-            origin[y] += known.slope * (origin[x] - known.centre[0])
-        else:
-            origin[x] += (origin[y] - known.centre[1]) / known.slope
-    centres, scales = [], []
-    for name, (lo, hi), fallback in zip(domain.names, domain.ends, known.scale):
-        at = origin[name]
-        coordinates = {other: Split(value) for other, value in origin.items()}
-        signs = [sign for sign, end in ((1.0, hi), (-1.0, lo)) if end != at]
-        coordinates[name] = Split(at, 0.0, np.outer(signs, _DISTANCES))
-        points = Points(coordinates, precise=at != 0)
-        found = [
-            _first_crossing(
-                points.number(feature - float(target)), name in means, _noise(feature, name, target)
-            )
-            for feature, target in zip(features, targets)
-            if name in feature.names and not isinstance(feature, Event)
-        ]
-        found = sorted(distance for distance in found if distance)
-        room = min(at - lo, hi - at)
-        if name in means and 0 < room < np.inf:
-            fallback = room
-        scale = found[len(found) // 2] if found else fallback
-        centres.append(at if room > 3 * scale else np.nan)
-        scales.append(scale if room > 3 * scale or not room else max(scale, room))
-    return Frame(tuple(centres), tuple(scales), known.slope * bool(np.isfinite(centres).all()))
-
-
-def _noise(feature: Expression, name: str, target: float) -> float:
-    """The rounding error of a feature near its target. Polynomials are evaluated without any."""
-    return 0.0 if coefficients(feature, name) else 1e-15 * (abs(target) or 1.0)
-
-
-def _first_crossing(misses: np.ndarray, centred: bool, noise: Any) -> float:
-    """The least distance at which the mean over both sides, or else one side, changes sign."""
-    noise = noise + 1e-14 * abs(misses).max(axis=0)
-    for miss in [misses.mean(axis=0), *([] if centred else misses)]:
-        clear = np.flatnonzero(abs(miss) > noise)
-        changes = np.flatnonzero(np.diff(miss[clear] > 0))
-        if len(changes):
-            return float(_DISTANCES[clear[changes[0] + 1]])
-    return 0.0
 
 
 def reframed(nodes: Nodes, mass: np.ndarray) -> Mesh | None:

@@ -29,6 +29,7 @@ _INCREMENTS: dict[str, Callable[..., Any]] = {
 }
 _SCALE_FREE = ("log", "sqrt", "pow")
 _CLOSE = 1e-2
+_CANCELLED = 0.25
 
 
 class Split(NamedTuple):
@@ -41,6 +42,15 @@ class Split(NamedTuple):
 
     def total(self) -> Any:
         return self.anchor + self.error + self.outer + self.inner
+
+    def merged(self) -> Split:
+        """As one number wherever the parts cancel, since a product would magnify their rounding."""
+        total = self.total()
+        cancels = abs(total) < _CANCELLED * abs(self.anchor)
+        if not np.any(cancels):
+            return self
+        rest = [np.where(cancels, 0.0, part) if np.any(part) else part for part in self[1:]]
+        return Split(np.where(cancels, total, self.anchor), *rest)
 
     def plus(self, other: Split) -> Split:
         anchor = self.anchor + other.anchor
@@ -106,25 +116,34 @@ class Points(Walker):
         """The logarithm of the absolute value, and the sign."""
         return signed_log(node, self.number)
 
-    def _split(self, node: Expression) -> Split:
+    def _split(self, node: Expression, pinned: bool = False) -> Split:
+        """Inside a `pinned` sum the anchor must stay the value at the anchors."""
         op, args = node.op, node.args
         if op == "variable" and node.detail in self.coordinates:
             return self.coordinates[node.detail]
         if op == "add":
-            return self._pinned(node, reduce(Split.plus, map(self._split, args)))
+            pinned = pinned or bool(self.pins and node.key in self.pins)
+            terms = [self._split(arg, pinned) for arg in args]
+            return self._pinned(node, reduce(Split.plus, terms))
         if op == "neg":
-            return Split(*[-part for part in self._split(args[0])])
+            return Split(*[-part for part in self._split(args[0], pinned)])
+        if op == "mul" and args[0].names and args[1].names:
+            return self._factor(args[0], pinned).times(self._factor(args[1], pinned))
         if op == "mul":
-            return self._split(args[0]).times(self._split(args[1]))
+            return self._split(args[0], pinned).times(self._split(args[1], pinned))
         if op == "div" and not args[1].names:
-            return self._split(args[0]).times(Split(np.divide(1.0, self.number(args[1]))))
+            return self._split(args[0], pinned).times(Split(np.divide(1.0, self.number(args[1]))))
         if exponent := whole_power(node):
-            return reduce(Split.times, [self._split(args[0])] * exponent)
+            return reduce(Split.times, [self._factor(args[0], pinned)] * exponent)
         if op == "abs":
-            return self._split(args[0]).times(Split(np.sign(self.number(args[0]))))
+            return self._split(args[0], pinned).times(Split(np.sign(self.number(args[0]))))
         if op in _INCREMENTS and args[0].names and not any(arg.names for arg in args[1:]):
             return self._function(node)
         return Split(self.number(node))
+
+    def _factor(self, node: Expression, pinned: bool) -> Split:
+        split = self._split(node, pinned)
+        return split if pinned else split.merged()
 
     def _function(self, node: Expression) -> Split:
         """A smooth function, as its value at the anchors plus an increment where that is small."""

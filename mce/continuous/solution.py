@@ -12,11 +12,12 @@ from mce.continuous.density import Density
 from mce.continuous.endings import Start
 from mce.continuous.framing import node_quantiles
 from mce.continuous.marginal import Marginal
-from mce.continuous.sampling import draw
+from mce.continuous.sampling import MAX_DRAWS, draw
 from mce.continuous.translation import prior_measure
 from mce.errors import InputError
 from mce.language.expressions import Variable
 from mce.results.fit import Fit
+from mce.results.layout import number
 from mce.results.solution import Solution
 
 
@@ -97,6 +98,8 @@ class ContinuousSolution(Solution):
         """Independent draws: values of the one variable, or rows with a value for each."""
         if not isinstance(n, int | np.integer) or n < 0:
             raise InputError(f"The number of draws must be a whole number, 0 or more, not {n!r}.")
+        if n > MAX_DRAWS:
+            raise InputError(f"At most {MAX_DRAWS:,} draws are made at once. Ask in batches.")
         draws = draw(self._density, int(n), np.random.default_rng(rng))
         return draws[0] if len(draws) == 1 else draws.T
 
@@ -120,6 +123,11 @@ class ContinuousSolution(Solution):
                 (lo if left - margin < lo else left, hi if right + margin > hi else right)
             )
         return ranges
+
+    def _summary_text(self) -> str:
+        if self._prior is None and not self.has_prior:  # there is nothing to diverge from
+            return f"entropy {number(self.entropy)}"
+        return super()._summary_text()
 
     def _prior_text(self) -> str:
         if self.direction == "reverse" and not self.has_prior and self._prior is not None:

@@ -12,7 +12,8 @@ from mce.compiling.model import Model, Params
 from mce.compiling.pieces import Piece, bounds_of, number, pieces_of
 from mce.continuous.algebra import ONE, bumps, prepare
 from mce.continuous.density import WORST_ERROR, Density
-from mce.continuous.framing import guess_frame, plain_frame
+from mce.continuous.framing import plain_frame
+from mce.continuous.guessing import guess_frame
 from mce.continuous.inputs import as_density
 from mce.continuous.nodes import Nodes
 from mce.continuous.region import Domain, Region

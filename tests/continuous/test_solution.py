@@ -134,3 +134,26 @@ def test_a_solution_survives_pickling(pareto):
 def test_slips_are_named(pareto, ask, words):
     with pytest.raises(mce.InputError, match=words):
         ask(pareto)
+
+
+@pytest.mark.parametrize("sd", [0.3, 1, 2, 7])
+def test_a_feature_that_just_cancels_the_tail_has_no_finite_mean(sd):
+    normal = solve(LINE, ["E(x) == 1000", f"Std(x) == {sd}"])
+    assert normal.evaluate(f"E(exp(((x - 1000)/{sd})**2/2))") == inf
+    assert normal.evaluate(f"E(exp(0.495 * ((x - 1000)/{sd})**2))") == pytest.approx(10)
+    assert solve(HALF, [f"E(x) == {sd}"]).evaluate(f"E(-exp(x/{sd}))") == -inf
+
+
+def test_a_feature_may_be_undefined_where_the_density_underflows(far):
+    assert far.evaluate("E(log(x))") == pytest.approx(log(1000) - 5e-13, abs=1e-12)
+
+
+def test_too_many_draws_are_refused_at_once(far):
+    with pytest.raises(mce.InputError, match="in batches"):
+        far.sample(10**12)
+
+
+def test_a_divergence_is_printed_only_if_there_is_something_to_diverge_from(far):
+    assert "divergence" not in str(far)
+    assert f"entropy {FAR.entropy():.6g}" in str(far)
+    assert "divergence 0.693147" in str(solve(UNIT, ["P(x < 0.5) == 1"]))

@@ -8,6 +8,7 @@ from continuous.helpers import BELL, HALF, LINE, UNIT, assert_density, problem, 
 from scipy import stats
 
 import mce
+from mce.continuous.points import Points, Split
 
 REVERSE = {"direction": "reverse"}
 
@@ -171,3 +172,40 @@ def test_the_textbook_program_has_the_same_optimum():
     assert textbook.problem.solve() == pytest.approx(1 + log(2), abs=1e-5)
     known = textbook.weights * stats.expon(0, 2).pdf(textbook.points)
     assert np.abs(textbook.p.value - known).sum() < 1e-3
+
+
+@pytest.mark.parametrize(("m", "s"), [(-1000, 1e-3), (21_000, 0.012)])
+@pytest.mark.parametrize("interval", [LINE, (-1e5, 1e5)])
+@pytest.mark.parametrize(
+    ("statement", "peak"),
+    [
+        ("E({z}**4) == 1/4", stats.gennorm.pdf(0, 4)),
+        ("E({z}**6) <= 1/6", stats.gennorm.pdf(0, 6)),
+        (f"E({{z}} + exp(-{{z}})) == {1 + np.euler_gamma}", exp(-1)),
+        ("E(log(1 + {z}**2)) == log(4) - 1", 2 / pi),
+    ],
+)
+def test_a_shift_inside_a_feature_places_the_solution(m, s, interval, statement, peak):
+    solution = solve(interval, [statement.format(z=f"((x - {m})/{s})")])
+    assert solution.pdf(m) * s == pytest.approx(peak, rel=1e-8)
+
+
+def test_shifts_place_both_variables():
+    solution = solve([LINE, LINE], ["E(((x - 20000)/0.003)**4 + (x + y)**2) == 3/4"])
+    peak = stats.gennorm.pdf(0, 4) / 0.003 / pi**0.5
+    assert solution.pdf(20000, -20000) == pytest.approx(peak, rel=1e-8)
+
+
+def test_a_power_keeps_its_digits_far_from_the_anchor():
+    points = Points({"x": Split(0.0, 0.0, np.array([1000 + 2**-10]))})
+    assert points.number((mce.Continuous("x") - 1000) ** 4 - 2**-41) == 2**-41
+
+
+@pytest.mark.parametrize(
+    ("interval", "statement", "prior", "at_zero"),
+    [(LINE, "E(x**2) == 2", "1/(1 + x**2)", 1.5 / pi), (HALF, "E(x) == 1", "(1 + x)**-2", 2)],
+)
+def test_the_engines_agree_on_a_heavy_tail_thinned_in_reverse(interval, statement, prior, at_zero):
+    solution = problem(interval, [statement], prior=prior, **REVERSE).solve()
+    assert solution.pdf(0) == pytest.approx(at_zero)
+    assert solution.certificate.agreement < 1e-7
