@@ -111,6 +111,24 @@ def test_remainders():
     assert problem.check(problem.solve().formula)
 
 
+@pytest.mark.parametrize("target", ["5%", "50% - 0.1", "50% - a", "5%2", "50% - P(x < 2)"])
+def test_a_percentage_is_not_read_as_a_remainder(target):
+    with pytest.raises(InputError, match="For a percentage"):
+        Problem(x, [f"P(x > 3) == {target}"])
+
+
+def test_a_claim_may_overflow_on_the_way():
+    k = mce.Discrete("k", range(401))
+    poisson = Problem(k, ["E(k) == 200"], prior="1/factorial(k)")
+    assert poisson.check("exp(-200) * 200**k / factorial(k)")
+    ways = "1 / factorial(k) / factorial(400 - k)"
+    binomial = Problem(k, ["E(k) == 120"], prior=ways)
+    assert binomial.check(f"factorial(400) * {ways} * 0.3**k * 0.7**(400 - k)")
+    assert (
+        binomial.check(f"-factorial(400) * {ways} * 0.3**k * 0.7**(400 - k)").reason == "negative"
+    )
+
+
 def test_formulas_have_no_factors_of_one():
     problem = Problem(x, ["E(1/x) == 0.3"])
     assert problem.solve().formula.rounded() == "exp(-1.12335 - 1.92834/x)"

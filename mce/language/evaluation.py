@@ -124,6 +124,22 @@ def evaluate_log(
         return np.where((sign < 0) & (size > -np.inf), np.nan, size)
 
 
+def evaluate_widely(
+    expression: Expression,
+    scope: Scope,
+    params: Params | None = None,
+    within: np.ndarray | None = None,
+) -> np.ndarray:
+    """A scalar's value, even where a part of it, such as factorial(300), is beyond floats."""
+    plain = evaluate(expression, scope, params, within=within)
+    with np.errstate(all="ignore"):
+        size, sign = signed_log(expression, Walker(scope, params).number)
+        by_logs = sign * np.exp(size)
+        # The plain value has more digits, unless something overflowed or underflowed on the way.
+        sound = np.isnan(by_logs) | np.isclose(plain, by_logs, rtol=1e-9, atol=0)
+    return np.where(sound, plain, by_logs)
+
+
 def evaluate_constant(value: Any, params: Params | None = None) -> Any:
     """A number or an array as it is, or the value of an expression without variables."""
     if not isinstance(value, Expression):

@@ -159,8 +159,8 @@ class _Reader:
         if kind not in _ARITHMETIC:
             raise slips.caret() if kind is ast.BitXor else _unsupported(node.op)
         left, right = _operand(self.read(node.left)), _operand(self.read(node.right))
-        if kind is ast.Mod and (isinstance(left, Statistic) or isinstance(right, Statistic)):
-            raise InputError("% is a remainder. For a percentage write a fraction, such as 0.05.")
+        if kind is ast.Mod and not _is_remainder(left, right, node):
+            raise InputError(slips.PERCENTAGE)
         if type(left) is not float or type(right) is not float:
             return _ARITHMETIC[kind](left, right)
         try:
@@ -285,6 +285,13 @@ def _not_statements(parts: list[Any]) -> list[Any]:
             "write a range as a <= E(x) <= b, and a condition as P(a, given=b)."
         )
     return parts
+
+
+def _is_remainder(left: Any, right: Any, node: ast.BinOp) -> bool:
+    """Python reads `50% - a` as a remainder too, of 50 by -a."""
+    if isinstance(node.right, ast.UnaryOp) or any(isinstance(s, Statistic) for s in (left, right)):
+        return False
+    return isinstance(left, Expression) or isinstance(right, Expression)
 
 
 def _unsupported(node: ast.AST) -> Any:

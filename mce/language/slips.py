@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from mce.errors import InputError
 
+PERCENTAGE = "% is the remainder of an expression. For a percentage write a fraction, such as 0.05."
+
 
 class SpellingError(InputError, TypeError):
     """An operator or a value was used in a way that cannot mean what was intended."""

@@ -12,7 +12,7 @@ import warnings
 from mce import limits
 from mce.errors import InputError
 from mce.language.expressions import too_deep
-from mce.language.slips import brief
+from mce.language.slips import PERCENTAGE, brief
 
 # Python's parser nests a sum to the left, and gives up at a few thousand terms.
 _TERMS_PER_GROUP = 400
@@ -54,6 +54,8 @@ def _hint(source: str) -> str:
         return " Compare with ==, <= or >=."
     if re.search(r"\blambda\b", bare):
         return ' lambda is a reserved word: choose another name, or write parameter("lambda").'
+    if "%" in bare:
+        return f" {PERCENTAGE}"
     if re.search(r"[≤≥≠]", bare):
         return " Write <=, >= and != with plain characters."
     return ' Write products with *, and a name with spaces or signs as column("its name").'

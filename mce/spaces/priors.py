@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.evaluation import evaluate, evaluate_constant, evaluate_log
+from mce.language.evaluation import evaluate, evaluate_constant, evaluate_log, evaluate_widely
 from mce.language.expressions import Expression
 from mce.language.text import parse_expression
 from mce.spaces.labelled import by_position, is_labelled
@@ -31,7 +31,7 @@ def values_on(
     """The finite values, of either sign, of the prior or claim that messages call `what`."""
     support = _Support(space, params, what, batch)
     if isinstance(obj, str | Expression):
-        values = support.evaluate(obj, evaluate)
+        values = support.evaluate(obj, evaluate_widely)
     elif is_distribution(obj):
         with np.errstate(over="ignore"):
             values = np.exp(support.log_masses(obj))
