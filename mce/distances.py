@@ -73,6 +73,8 @@ def _flat(distribution: Any, space: Any) -> Array:
     ordered = by_position(space, distribution, "table") if labelled else distribution
     try:
         masses = np.atleast_1d(np.asarray(ordered, dtype=float))
+    except InputError:
+        raise
     except (TypeError, ValueError):
         raise InputError(
             "A distance is between solutions, sweeps or arrays of masses, or between a solution "

@@ -45,7 +45,7 @@ class Refuted(SolverError):
 
 def is_bulky(equalities: Array) -> bool:
     """Whether these rows are so many that Newton decides their feasibility before the hull does."""
-    return np.count_nonzero(equalities) > 500
+    return bool(np.count_nonzero(equalities) > 500)
 
 
 @dataclass

@@ -9,7 +9,9 @@ from typing import NoReturn
 import numpy as np
 
 from mce.compiling.finite import Compiled, compile_finite, with_caps
+from mce.compiling.model import Model
 from mce.engines import MAX_HULL_ROWS, Refuted, is_bulky, solve_plainly
+from mce.errors import InputError, NotConvexError
 from mce.finite import explanation
 from mce.finite.evident import evident_clash, without_empty
 from mce.program import Program
@@ -46,7 +48,32 @@ class Diagnosis:
         needs = {position: statement.needs for position, statement in self.statements.items()}
         with np.errstate(all="ignore"):
             conflict = minimal_conflict(clash, self.clash, needs)
+            for pin in sorted({need for position in conflict for need in needs[position]}):
+                self._refuse_if_pinned_otherwise([other for other in conflict if other != pin])
             raise explanation.error(self.compiled, conflict, self._causes(conflict)) from None
+
+    def _refuse_if_pinned_otherwise(self, positions: list[int]) -> None:
+        """A conflict needs no pin whose moment its other statements pin as well."""
+        model = self.compiled.model
+        if not self.compiled.program.outcomes.in_memory:
+            return
+        try:
+            alone = Model.of(
+                model.space, [model.constraints[at] for at in positions], None, "forward", None
+            )
+        except (InputError, NotConvexError):
+            return
+        statements = [
+            replace(
+                statement, position=at, needs=tuple(positions[need] for need in statement.needs)
+            )
+            for at, statement in zip(positions, alone.statements)
+        ]
+        if alone.is_linear:
+            compiled = compile_finite(
+                replace(model, statements=statements), self.compiled.ground.params
+            )
+            Diagnosis(compiled, self.solver).refuse_if_infeasible()
 
     def clash(self, positions: set[int]) -> Collection[int] | None:
         """Some of these statements that cannot hold together, by a verified proof."""

@@ -88,9 +88,8 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
     *others, (last, index) = sorted(
         involved, key=lambda pair: pair[0].statement.position not in pins
     )
-    named = {piece.statement.position for piece, _ in others}
     pinning = [
-        p for p in compiled.pieces if p.statement.position in set(last.statement.needs) - named
+        piece for piece in compiled.pieces if piece.statement.position in last.statement.needs
     ]
     others += [(piece, i) for piece in pinning for i in range(piece.count)]
     rows = np.zeros(hull.program.rows, bool)
@@ -105,9 +104,10 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
         return lines
     given = [titled(p.statement.constraint, 60) for p, _ in others]
     given += [titled(compiled.model.constraints[at]) for at in conflict if at in compiled.caps]
+    given = list(dict.fromkeys(given))
     if len(given) > 3 or any(piece.count > 1 for piece, _ in others):
         given = ["the others"]
-    start = f"Given {' and '.join(dict.fromkeys(given))}, " if given else "On these outcomes, "
+    start = f"Given {' and '.join(given)}, " if given else "On these outcomes, "
     lo, hi = (f"{end:.10g}" for end in ends)
     return [
         *lines,

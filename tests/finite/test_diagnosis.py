@@ -86,6 +86,11 @@ def test_zeros_are_exact_where_forced_and_nowhere_else(seed):
         (["Var(x) == 9", "P(x == 1) <= 0.9", "E(x) == 4"], [0, 2], "No distribution"),
         (["Skew(x) == 3", "E(x) == 3.5", "Var(x) == 2"], [0, 1, 2], "Skew(x) lies in [-1.01646"),
         (["2*Std(x) + 1 == 9", "E(x) == 3.5"], [0, 1], "2*Std(x) + 1 lies in [2, 6]"),
+        (
+            ["Marginal(x) == [0.5, 0, 0, 0, 0, 0.5]", "E(x) == 3.5", "Var(x) == 1"],
+            [0, 2],
+            "must be 6.25",
+        ),
         (["E(x) + 1 == 9"], [0], "lies in [2, 7]"),
         (["E(x).between(4, 3)"], [0], "this statement"),
         (["P(x == 1) == 1e-15", "P(x == 1) == 2e-15"], [0, 1], "together"),
