@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ def measure_claim(
 ) -> ClaimFacts:
     with np.errstate(all="ignore"):
         domain = domain_of(model, params)
+        if solution is not None:
+            domain = replace(domain, nearest=solution.measure().domain.nearest)
         expression, frames = as_density(claim, domain, params, "claim")
         frames += [] if solution is None else [solution.start.frame]
         density, result = Density.of(domain, expression, frames, _TOLERANCE)

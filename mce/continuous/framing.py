@@ -25,8 +25,11 @@ def plain_frame(domain: Domain) -> Frame:
     return Frame(tuple(centres), tuple(scales))
 
 
-def reframed(nodes: Nodes, mass: np.ndarray) -> Mesh | None:
-    """A mesh centred on these masses, if they lie in a spot or a ridge that the old one misses."""
+def reframed(nodes: Nodes, mass: np.ndarray, may_grow: bool = False) -> Mesh | None:
+    """A mesh centred on these masses, if they lie in a spot or a ridge that the old one misses.
+
+    Unless it `may_grow`, its scale is smaller, so that moves come to an end.
+    """
     mesh, mass = nodes.mesh, mass.ravel()
     held = np.flatnonzero(mass > 1e-16 * mass.max())
     mass, points = mass[held] / mass[held].sum(), nodes.coordinates()[:, held]
@@ -60,7 +63,7 @@ def reframed(nodes: Nodes, mass: np.ndarray) -> Mesh | None:
     turned = slope and abs(slope - mesh.frame.slope) * places[0][1] > 4 * places[1][1]
     if turned:
         scales[0] = min(scales[0], mesh.frame.scale[0])
-    elif not missed or not np.prod(scales) < 0.5 * np.prod(mesh.frame.scale):
+    elif not missed or not (may_grow or np.prod(scales) < 0.5 * np.prod(mesh.frame.scale)):
         return None
     extent = max(abs(row - c).max() / s for row, (c, _), s in zip(points, places, scales))
     reach = next(level for level in LEVELS[1:] if level >= min(np.log(extent), mesh.limit))
@@ -97,7 +100,7 @@ def locate(region: Region, density: Expression, frames: Sequence[Frame]) -> Mesh
             result = Tally.of(mesh, closed(), log_mass, [1.0])
             if result.rim[0] > 1e-4:
                 break
-            if moved := reframed(nodes, np.exp(log_mass - top)):
+            if moved := reframed(nodes, np.exp(log_mass - top), may_grow=mesh.frame in frames):
                 nodes, log_mass = look(moved.whole())
                 continue
             flags = result.flags(1e-4)

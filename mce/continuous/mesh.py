@@ -20,9 +20,9 @@ from mce.continuous.region import Arm, Frame, Region
 # How far infinite arms are followed, in logarithms of the scale: each level is one more cell.
 LEVELS = (1.3, 2.6, 4.2, 6.5, 9.5, 14, 21, 32, 50, 80, 130, *[220 * 2**k for k in range(10)])
 FULL_REACH = 130.0
-# Logarithms of the distances between which expressions are evaluated. Beyond them, in one
-# dimension, they are continued as straight lines in the logarithm of the distance.
-NEAREST, FARTHEST = -280.0, 170.0
+# The logarithm of the greatest distance at which expressions are evaluated. Beyond it, and within
+# the domain's `nearest`, one dimension continues them as straight lines in that logarithm.
+FARTHEST = 170.0
 _GRADING = (-40.0, -12.0, -3.0)
 _NARROWEST = 1e-14
 
@@ -79,7 +79,7 @@ class Mesh:
 
     @property
     def _deepest(self) -> float:
-        return -LEVELS[-1] if self.dimension == 1 else NEAREST
+        return -LEVELS[-1] if self.dimension == 1 else self.region.domain.nearest
 
     @property
     def is_bounded(self) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mce.continuous.mesh import FARTHEST, NEAREST, Mesh
+from mce.continuous.mesh import FARTHEST, Mesh
 from mce.continuous.points import Points, Split
 from mce.continuous.rules import Rule
 from mce.language.expressions import Expression
@@ -49,8 +49,9 @@ class Nodes:
         precise = precise or far or bool(pins)
         if mesh.dimension == 1:
             depth += np.log(unit)
-            if depth.min() < NEAREST or depth.max() > FARTHEST:
-                held = np.clip(depth, NEAREST, FARTHEST)
+            nearest = mesh.region.domain.nearest
+            if depth.min() < nearest or depth.max() > FARTHEST:
+                held = np.clip(depth, nearest, FARTHEST)
                 self._excess, stride = abs(depth - held) / _STRIDE, np.sign(depth - held) * _STRIDE
                 offset = np.where(depth == held, offset, side * np.exp(held))
                 self._inward = [

@@ -20,7 +20,8 @@ _STEEP = 1e-3
 # Denominators near which the density is weighed, and logarithms of distances at which it is probed.
 _DEPTHS = (1e-8, 1e-16, 1e-32, 1e-64)
 _PROBES = np.array([-30.0, -40.0, -60.0])
-_BEYOND_FLOATS = 1e-118
+# Mass within this many e-folds of the least distance from a cut is out of reach.
+_MARGIN = 8.0
 
 
 class _FromPole(Reverse):
@@ -35,7 +36,8 @@ class _FromPole(Reverse):
 
 
 def is_steep(table: Table, fit: Fit) -> bool:
-    return not fit.settled or (table.log_prior - fit.log_mass).min() < np.log(_STEEP)
+    small = (table.log_prior - fit.log_mass).min() < np.log(_STEEP)
+    return bool(fit.tilt.theta.any() and (small or not fit.settled))
 
 
 def place(table: Table, fit: Fit) -> int:
@@ -49,7 +51,7 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
     So near a pole the two hardly interact, and the dual is too flat in the level for Newton.
     """
     theta = rough.tilt.theta
-    top = -1
+    strength, top = abs(theta) * (abs(table.features) @ np.exp(rough.log_mass)), -1
     for _ in range(10):  # each origin tells apart nodes that the one before could not
         top, before = table.places[(theta @ table.features).argmax()], top
         if top == before:
@@ -61,6 +63,10 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
     matrix = np.vstack([np.ones(len(prior)), table.features[rows]])
     outcomes = Outcomes([Block(Dense(matrix), prior[:, None], range(len(prior)), None)])
     lower, upper, sd = (part[rows, None] for part in (system.lower, system.upper, system.sd))
+    # With the level held, Newton needs one row that stays active: that which makes the pole.
+    main = strength[rows].argmax()
+    side = np.sign(theta[rows[main]]) * (lower[main, 0] != upper[main, 0])
+    lower[main] = upper[main] = lower[main] if side > 0 else upper[main]
     program = Program.around(
         outcomes, _FromPole(), lower, upper, origin[rows, None], sd, np.zeros(1)
     )
@@ -70,7 +76,7 @@ def polish(system: System, nodes: Nodes, table: Table, rough: Fit) -> tuple[Tabl
             program, np.append(best.tilt.level, theta[rows]), 12, np.array([0])
         )
         found = found[1:]
-        if not settled:
+        if not settled or found[main] * side < 0:
             break
         change, theta = abs(found - theta[rows]).max() / abs(found).max(), theta.copy()
         theta[rows] = found
@@ -86,7 +92,8 @@ def atom(system: System, nodes: Nodes, table: Table, fit: Fit) -> float:
     patches = nodes.mesh.patch[table.places // nodes.per_cell]
     patch = patches == patches[log_denominator.argmin()]
     nearest = reduce(np.minimum, map(abs, nodes.offsets)).ravel()[table.places]
-    lost = mass[nearest < _BEYOND_FLOATS].sum() > 1e-8 and log_denominator.min() < -200
+    unresolved = nearest < np.exp(system.domain.nearest + _MARGIN)
+    lost = mass[unresolved].sum() > 1e-8 and log_denominator.min() < -200
     if not lost and np.ptp(log_denominator[patch]) < 1:
         if (table.log_prior[patch] == LEAST_LOG_PRIOR).all() and mass[patch].max() > 1e-17:
             raise OutsidePrior

@@ -27,7 +27,8 @@ class Domain:
     """The variables, their intervals, and the event that cuts out a region of them.
 
     Each of `floors` keeps only the patches on which it is not negative. `marks` are events that
-    only add cuts, around peaks that a mesh might miss.
+    only add cuts, around peaks that a mesh might miss. `nearest` is the logarithm of the least
+    distance from a cut at which expressions are evaluated.
     """
 
     names: tuple[str, ...]
@@ -35,6 +36,7 @@ class Domain:
     where: Expression | None = None
     floors: tuple[Expression, ...] = ()
     marks: tuple[Expression, ...] = ()
+    nearest: float = -280.0  # a square of that distance is still a float
 
     def holds(self, points: Points) -> Any:
         """Which of the points meet `where` and the floors."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from mce.compiling.model import Model, Params
 from mce.compiling.pieces import Piece, bounds_of, number, pieces_of
-from mce.continuous.algebra import ONE, bumps, prepare
+from mce.continuous.algebra import ONE, bumps, coefficients, prepare
 from mce.continuous.density import WORST_ERROR, Density
 from mce.continuous.framing import plain_frame
 from mce.continuous.guessing import guess_frame
@@ -24,6 +24,9 @@ from mce.language.parts import Row, Statement, VarianceFloor
 from mce.language.slips import brief
 from mce.language.vectors import component
 from mce.program.program import centres
+
+# A linear feature cannot underflow, so the pole that it makes in reverse is followed this far in.
+_NEAREST_LINEAR_POLE = -620.0
 
 
 def domain_of(model: Model, params: Params) -> Domain:
@@ -89,10 +92,16 @@ def system_of(model: Model, params: Params, means: Sequence[float] | np.ndarray 
     frame = plain_frame(domain) if proper is None else proper.mesh.frame
     if not reverse:
         frame = guess_frame(domain, features, targets, frame)
+    elif len(domain.names) == 1 and all(_is_linear(f, domain.names[0]) for f in features):
+        domain = replace(domain, nearest=_NEAREST_LINEAR_POLE)
     domain = replace(domain, marks=domain.marks + bumps(features))
     region = Region(domain, [*features, prior])
     rows = features, lower, upper, targets, sd, np.array(positions, dtype=int), conditions
     return System(region, frame, *rows, prior, proper, reverse)
+
+
+def _is_linear(feature: Expression, name: str) -> bool:
+    return len(coefficients(feature, name) or ()) == 2
 
 
 def _ground(

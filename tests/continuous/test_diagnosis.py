@@ -137,3 +137,16 @@ def test_a_pole_too_close_for_floats_is_not_called_an_atom(mean, prior):
 def test_bad_input(intervals, statements, options, words):
     with pytest.raises(mce.InputError, match=words):
         solve(intervals, statements, **options)
+
+
+@pytest.mark.parametrize(("m", "s"), [(48.7, 8.8), (-30, 4), (170.5, 2.1), (-62.2, 1.04)])
+def test_a_prior_beyond_the_first_mesh_is_not_taken_for_a_pole(m, s):
+    with pytest.raises(mce.NotAttainedError, match="vanishing mass"):
+        solve(LINE, [f"E(x) == {m + 1}"], prior=f"exp(-((x - {m})/{s})**2/2)", **REVERSE)
+
+
+@pytest.mark.parametrize("scale", [0.019, 0.12, 0.53, 0.58])
+def test_a_small_atom_is_found_under_a_one_sided_bound(scale):
+    prior = f"x**2 * exp(-x/{scale})"
+    with pytest.raises(mce.NotAttainedError, match=r"about 0\.05 piles into an atom at x = 0"):
+        solve(HALF, [f"E(x) <= {1.9 * scale}"], prior=prior, **REVERSE)

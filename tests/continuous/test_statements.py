@@ -209,3 +209,11 @@ def test_the_engines_agree_on_a_heavy_tail_thinned_in_reverse(interval, statemen
     solution = problem(interval, [statement], prior=prior, **REVERSE).solve()
     assert solution.pdf(0) == pytest.approx(at_zero)
     assert solution.certificate.agreement < 1e-7
+
+
+@pytest.mark.parametrize("mean", [0.003, 0.002])
+def test_a_reverse_pole_is_followed_to_the_end_of_the_floats(mean):
+    stated = problem(UNIT, [f"E(x) == {mean}"], **REVERSE)
+    gap = exp(-1 / mean)
+    assert_density(stated.solve(), lambda x: mean / (gap + x), np.array([0, gap, 0.5]))
+    assert stated.check(f"{mean} / ({gap} + x)").holds
