@@ -147,7 +147,7 @@ class Density:
                 raise InputError(
                     f"{brief(feature)} is undefined on part of the region where there is mass."
                 )
-            revived = (size < _CANCELLING) & (size + factor + nodes.log_weight > -30)
+            revived = (size < _CANCELLING) & (usable(size + factor + nodes.log_weight) > -30)
             infinities.update(np.broadcast_to(sign * side * np.inf, size.shape)[revived].tolist())
             return size + factor, [sign * side]
 

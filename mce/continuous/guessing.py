@@ -98,7 +98,8 @@ def _landmark(
     points = [origin]
     for name in free:
         lo, hi = domain.ends[domain.names.index(name)]
-        lines = [c for part in sums.values() if len(c := coefficients(part, name) or ()) == 2]
+        polynomials = [coefficients(part, name) for part in sums.values()]
+        lines = [terms for terms in polynomials if terms and len(terms) == 2]
         for point in list(points):
             zeros = dict.fromkeys(float(-value(a, point) / value(b, point)) for a, b in lines)
             points += [{**point, name: z} for z in zeros if lo < z < hi][:_MOST_LANDMARKS]

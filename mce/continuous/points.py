@@ -83,6 +83,12 @@ def whole_power(node: Expression) -> int:
     return int(exponent) if 0 < exponent <= _LARGEST_EXPANDED_POWER and exponent % 1 == 0 else 0
 
 
+def _may_overflow_inside(node: Expression) -> bool:
+    """Whether the value can be a float though an argument is not, as in log(1 + exp(x))."""
+    kind = node.op in ("log", "sqrt", "mul", "div") and node.width is None
+    return kind and all(arg.names for arg in node.args)
+
+
 class Points(Walker):
     """Evaluates expressions at some points, each subexpression once.
 
@@ -109,12 +115,18 @@ class Points(Walker):
                     value = np.where(np.isfinite(value), value, super().value(node))
             else:
                 value = super().value(node)
+                if _may_overflow_inside(node) and not np.isfinite(value).all():
+                    value = np.where(np.isfinite(value), value, self._by_logs(node))
             self._known[id(node)] = node, value
         return self._known[id(node)][1]
 
     def logs(self, node: Expression) -> tuple[Any, Any]:
         """The logarithm of the absolute value, and the sign."""
         return signed_log(node, self.number)
+
+    def _by_logs(self, node: Expression) -> Any:
+        size, sign = self.logs(node.args[0] if node.op == "log" else node)
+        return np.where(sign > 0, size, np.nan) if node.op == "log" else sign * np.exp(size)
 
     def _split(self, node: Expression, pinned: bool = False) -> Split:
         """Inside a `pinned` sum the anchor must stay the value at the anchors."""

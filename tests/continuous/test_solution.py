@@ -157,3 +157,18 @@ def test_a_divergence_is_printed_only_if_there_is_something_to_diverge_from(far)
     assert "divergence" not in str(far)
     assert f"entropy {FAR.entropy():.6g}" in str(far)
     assert "divergence 0.693147" in str(solve(UNIT, ["P(x < 0.5) == 1"]))
+
+
+def test_an_overflow_inside_a_feature_loses_no_mass():
+    wide = solve(HALF, ["E(log(1 + exp(x))) == 1000"])
+    assert wide.multipliers == pytest.approx([-1e-3], rel=1e-5)
+    assert wide.evaluate("E(exp(x)/(1 + exp(x)) + 1/(1 + exp(x)))") == pytest.approx(1, rel=1e-12)
+    assert solve(LINE, ["E(log(1 + x**2)) == log(4)"]).evaluate("E(log(1 + exp(x)))") == inf
+    with pytest.raises(mce.NotAttainedError):
+        solve(LINE, ["E(log(1 + exp(x))) == 3"], prior="(1 + x**2)**-2")
+
+
+def test_a_feature_that_overflows_where_there_is_no_mass_keeps_its_mean():
+    logistic = solve(LINE, ["E(x) == 0", "E(log(1 + exp(-x))) == 1"])
+    assert logistic.evaluate("E(log(1 + exp(x)))") == pytest.approx(1)
+    assert solve(HALF, ["E(x) == 1"]).evaluate("E(log(1 + exp(x)))") == pytest.approx(2 * log(2))
