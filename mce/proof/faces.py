@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from mce.program import Program
-from mce.program.arrays import LAST_BITS, Array
+from mce.program.arrays import EPSILON, LAST_BITS, Array
 from mce.program.directions import DIRECTIONS
 from mce.program.outcomes import Block, keep
 from mce.proof.hull import MAX_ROUNDS, Hull, Lines, balanced, nearest_to_origin, normal_at
@@ -86,7 +86,7 @@ def _face(hull: Hull, lines: Lines) -> tuple[Lines, Array, float] | None:
     lines, rows = _moved_inside(lines, hull.pool), hull.program.rows
     for _ in range(MAX_ROUNDS):
         values = lines.of(hull.pool)
-        scaled, scale, shrink = balanced(values)
+        scaled, scale, shrink = balanced(values, lines.sense)
         slacks = lines.slacks()
         columns = np.hstack([scaled, slacks])
         noise = np.hstack([lines.noise(values) * scale[:, None] * shrink, 0 * slacks])
@@ -113,14 +113,17 @@ def _face(hull: Hull, lines: Lines) -> tuple[Lines, Array, float] | None:
 
 def _moved_inside(lines: Lines, pool: Array) -> Lines:
     """Move targets that lie just outside the hull, within the tolerance, onto it."""
-    values, scale, shrink = balanced(lines.of(pool))
+    values, scale, shrink = balanced(lines.of(pool), lines.sense)
     columns = np.hstack([values, lines.slacks()])
     weights, distance = nearest_to_origin(columns, len(shrink))
-    if not 1e-15 < distance < 1e-9:
+    miss = columns @ weights
+    # A miss within the targets' rounding needs no move: the search allows for that much.
+    size = (lines.target * scale)[np.abs(miss) > distance / 10].max(initial=0)
+    if not min(EPSILON * (4 + size), 1e-13) < distance < 1e-9:
         return lines
-    shift = columns @ weights / scale / (weights[: len(shrink)] @ shrink)
+    shift = miss / scale / (weights[: len(shrink)] @ shrink)
     # The move is only as exact as the clash is large, so all lines count as that much noisier.
-    target = np.maximum(lines.target, 2 * distance / scale / LAST_BITS)
+    target = np.maximum(lines.target, 4 * np.abs(shift * scale).max() / scale / LAST_BITS)
     return replace(lines, bound=lines.bound + shift, target=target)
 
 

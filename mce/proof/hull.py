@@ -143,7 +143,7 @@ class Hull:
         working[:1] = True
         for _ in range(MAX_ROUNDS if len(every.row) else 0):
             lines = every.some(working)
-            values, scale, shrink = balanced(lines.of(self.pool))
+            values, scale, shrink = balanced(lines.of(self.pool), lines.sense)
             columns = np.hstack([values, lines.slacks()])
             weights, distance = nearest_to_origin(columns, values.shape[1])
             if distance < 1e-14:
@@ -183,13 +183,14 @@ def refutes(program: Program, theta: Array) -> bool:
     return bool((np.concatenate(scores) + 1e-9 * np.abs(y.T) @ size < dot(y, bound)).all())
 
 
-def balanced(values: Array) -> tuple[Array, Array, Array]:
+def balanced(values: Array, sense: Array) -> tuple[Array, Array, Array]:
     """H with its lines and columns scaled to about 1, and the factors of each.
 
     A line is measured by its shorter side, which is what a rare event's target is small against.
     """
     above, below = values.max(axis=1, initial=0), -values.min(axis=1, initial=0)
-    nearest = np.abs(values).min(axis=1, initial=np.inf)
+    always_met = np.where(sense > 0, below, above) + (sense == 0) == 0
+    nearest = np.where(always_met, 0, np.abs(values).min(axis=1, initial=np.inf))
     side = np.where((above > 0) & (below > 0), np.minimum(above, below), nearest)
     side = np.where((side > 0) & (side < np.inf), side, above + below)
     scale = 1 / np.maximum(np.where(side > 0, side, 1), 1e-150 * (above + below))

@@ -33,9 +33,11 @@ class Persistence:
     # On a boundary they never stop.
     enough: float = 0.0
     steady: float = 1e-7
+    # Larger multipliers than this may answer only the last bit of a target on the boundary.
+    largest: float = np.inf
 
 
-_PLAIN = Persistence()
+_PLAIN = Persistence(largest=1e11)
 _PILOT = Persistence(iterations=25, enough=1e-5, steady=0.02)
 
 
@@ -111,6 +113,7 @@ def iterate(
             length = np.abs(step * scale).max(axis=0)
             reach = 1 + np.abs(point.theta * scale).max(axis=0)
             steady = ~moving & alive & (length <= persistence.steady * reach)
+            steady &= reach < persistence.largest
             if len(active) == len(settled) == np.count_nonzero(steady):
                 return Iterate(point.theta + step, steady, stepper.dependent, count)
             idle += ~(moving | (length > persistence.progress))
