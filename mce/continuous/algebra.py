@@ -75,6 +75,19 @@ def critical(expressions: Iterable[Expression]) -> list[tuple[Expression, bool]]
     return list(found.values())
 
 
+def may_cancel(expressions: Iterable[Expression]) -> bool:
+    """Whether a logarithm, root or divisor holds a difference such as 1 − exp(−x)."""
+    return any(
+        part.op == "add"
+        and any(arg.op == "neg" or (arg.op == "constant" and arg.detail < 0) for arg in part.args)
+        and any(coefficients(part, name) is None for name in part.names)
+        for expression in expressions
+        for node in walk(expression)
+        if node.op in ("log", "sqrt", "div") or (node.op == "pow" and not whole_power(node))
+        for part in walk(node.args[node.op == "div"])
+    )
+
+
 def _factors(node: Expression) -> Iterator[Expression]:
     if node.op == "mul":
         yield from _factors(node.args[0])
@@ -118,6 +131,8 @@ def _unwrapped(node: Expression) -> list[Expression]:
         term, level = term.args[0], -level
     if term.op == "log" and abs(level) < 700:
         return [add(term.args[0], Constant(-math.exp(level)))]
+    if term.op == "exp" and level > 0:
+        return [add(term.args[0], Constant(-math.log(level)))]
     if term.op == "sqrt" and level > 0:
         return [add(term.args[0], Constant(-(level**2)))]
     return []

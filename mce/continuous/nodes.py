@@ -46,7 +46,7 @@ class Nodes:
         offset = side * unit * np.exp(depth)
         pins = self._pins()
         far = any(abs(centre) > 4 * scale for centre, scale in zip(frame.centre, frame.scale))
-        precise = precise or far or bool(pins)
+        precise = precise or far or bool(pins) or mesh.region.may_cancel
         if mesh.dimension == 1:
             depth += np.log(unit)
             nearest = mesh.region.domain.nearest

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mce.continuous.algebra import critical
+from mce.continuous.algebra import critical, may_cancel
 from mce.continuous.points import Points, Split
 from mce.continuous.roots import Zeros, crossings, scan
 from mce.errors import InputError
@@ -75,6 +75,8 @@ class Region:
         self.domain = domain
         names, ends = domain.names, domain.ends
         where = [] if domain.where is None else [domain.where]
+        expressions = list(expressions)
+        self.may_cancel = len(names) == 1 and may_cancel(expressions)
         found = critical([*expressions, *where, *domain.floors, *domain.marks])
         self.keys = {expression.key for expression, _ in found}
         self._outer: list[Zeros] = []

@@ -171,7 +171,9 @@ class Search(Screened):
         at_rim = (tally.weights * self.mesh.open.any(axis=1)) @ tally.sizes / tally.size
         value = float(np.exp(result.log_mass) @ (self.table.log_prior - result.log_mass))
         slack = (result.tilt.theta == 0) & (system.lower != system.upper)
-        ranges = np.ptp(self.table.features, axis=1) * slack
+        ranges = np.zeros(len(slack))
+        for row in np.flatnonzero(slack & system.bounded):  # uncentred: a huge bound hides growth
+            ranges[row] = np.ptp(self.nodes.values(system.features[row]).ravel()[self.table.places])
         self._widenings.note(Widening(reach, value, at_rim[0], at_rim[1:], ranges))
         if system.proper_prior is None and self._widenings.unbounded(last=False):
             raise Unbounded

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from continuous.helpers import BELL, HALF, LINE, UNIT, assert_density, problem, solve
 from scipy import stats
+from scipy.special import digamma
 
 import mce
 from mce.continuous.points import Points, Split
@@ -217,3 +218,16 @@ def test_a_reverse_pole_is_followed_to_the_end_of_the_floats(mean):
     gap = exp(-1 / mean)
     assert_density(stated.solve(), lambda x: mean / (gap + x), np.array([0, gap, 0.5]))
     assert stated.check(f"{mean} / ({gap} + x)").holds
+
+
+def test_a_huge_bound_is_not_taken_for_none():
+    assert solve(HALF, ["E(x) <= 1e40"]).multipliers * 1e40 == pytest.approx([-1])
+    assert solve(LINE, ["E(x**2) == 1e100"]).multipliers * 1e100 == pytest.approx([-0.5])
+
+
+@pytest.mark.parametrize("shape", [0.3, 1, 4])
+def test_a_pole_where_an_exponential_reaches_a_constant(shape):
+    mean = digamma(shape + 1) - digamma(1)
+    solution = solve(HALF, [f"E(x) == {mean}", f"E(log(1 - exp(-x))) == {-1 / shape}"])
+    assert_density(solution, stats.exponweib(shape, 1).pdf, np.array([1e-6, 1, 10]))
+    assert solution.evaluate("E(log(exp(x) - 1))") == pytest.approx(mean - 1 / shape, abs=1e-9)
