@@ -172,7 +172,8 @@ class Search(Screened):
         value = float(np.exp(result.log_mass) @ (self.table.log_prior - result.log_mass))
         slack = (result.tilt.theta == 0) & (system.lower != system.upper)
         ranges = np.zeros(len(slack))
-        for row in np.flatnonzero(slack & system.bounded):  # uncentred: a huge bound hides growth
+        # Not from the table, where a huge bound hides its feature's growth.
+        for row in np.flatnonzero(slack & system.bounded).tolist():
             ranges[row] = np.ptp(self.nodes.values(system.features[row]).ravel()[self.table.places])
         self._widenings.note(Widening(reach, value, at_rim[0], at_rim[1:], ranges))
         if system.proper_prior is None and self._widenings.unbounded(last=False):
