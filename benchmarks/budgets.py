@@ -20,7 +20,10 @@ from benchmarks.workloads import VALUES
 from mce import E
 from problems.abbas2017 import run_tables
 
-HEADER = "| operation | time | yardstick | its time | time in yardsticks | limit |\n|---|--:|---|--:|--:|--:|"
+HEADER = (
+    "| operation | time | yardstick | its time | time in yardsticks | limit |\n"
+    "|---|--:|---|--:|--:|--:|"
+)
 
 
 class Budget(NamedTuple):

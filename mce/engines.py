@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mce.errors import InputError, SolverError, suggestion
+from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
 from mce.program.arrays import LAST_BITS, Array
 from mce.program.convex import ConvexSet
@@ -152,6 +153,10 @@ def _is_finite(block: Block) -> bool:
 
 
 def _solve_carefully(program: Program, start: Array | None) -> Answer:
+    if program.rows > MAX_NEWTON_ROWS:
+        raise SolverError(
+            "Proportional fitting did not settle, and there are too many cells for more."
+        )
     best: Answer | None = None
     for begin in [None] if start is None else [start, None]:
         stale = 0
@@ -209,9 +214,13 @@ def solve_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -
     return answer if sets else _split_evenly(answer)
 
 
-def _best_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -> Answer | None:
+def _best_conic(
+    program: Program, solver: str, sets: Sequence[ConvexSet] = (), thorough: bool = False
+) -> Answer | None:
+    """The attempt with the best certificate. On a large program, a good one ends the search."""
     from mce.solvers import conic
 
+    enough = 0 if thorough else 1e-10 if program.size < 2000 else 1e-7
     best: Answer | None = None
     for attempt in conic.candidates(program, conic.solver_named(solver), sets):
         for found in attempt:
@@ -221,7 +230,7 @@ def _best_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -
             report.passed &= hidden <= CONIC_TOLERANCE
             if best is None or report.error < best.audit.error:
                 best = Answer(found.program, found.theta, report, "conic", found.dependent)
-        if best is not None and best.audit.error <= (1e-10 if program.size < 2000 else 1e-7):
+        if best is not None and best.audit.error <= enough:
             break
     return best
 
@@ -230,13 +239,18 @@ def cross_check(answer: Answer, solver: str) -> Answer:
     """Newton's answer with its distance from the conic engine's, which starts afresh."""
     program = answer.program.on_support()
     mine = program.outcomes.merged()
-    other = _best_conic(replace(program, outcomes=Outcomes([replace(mine, p=None)])), solver)
-    if other is None:
-        return replace(answer, note=f"{solver} returned no answer")
-    p, theirs = mine.p, other.program.outcomes.blocks[0].p
-    assert p is not None and theirs is not None
-    compared = mine.prior > 0 if answer.split else np.ones(p.shape, bool)
-    distance = float(np.abs(p - theirs)[compared].sum() / 2)
+    fresh, p = replace(program, outcomes=Outcomes([replace(mine, p=None)])), mine.p
+    for thorough in (False, True):
+        other = _best_conic(fresh, solver, (), thorough)
+        if other is None:
+            return replace(answer, note=f"{solver} returned no answer")
+        theirs = other.program.outcomes.blocks[0].p
+        assert p is not None and theirs is not None
+        compared = mine.prior > 0 if answer.split else np.ones(p.shape, bool)
+        distance = float(np.abs(p - theirs)[compared].sum() / 2)
+        if distance <= CONIC_TOLERANCE or not other.audit.passed[0]:
+            break
+    assert other is not None and theirs is not None
     if not distance <= CONIC_TOLERANCE:
         if not other.audit.passed[0]:
             return replace(answer, note=f"{solver} did not finish: {_shortfall(other.audit)}")

@@ -33,3 +33,5 @@ MAX_GATHERED_ENTRIES = 2**25
 MAX_CONIC_ENTRIES = 50_000_000
 # Feature values that compiling may compute and store.
 MAX_FEATURE_ENTRIES = 1_500_000_000
+# Draws made by one call of `sample`.
+MAX_DRAWS = 100_000_000

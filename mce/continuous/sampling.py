@@ -13,7 +13,6 @@ from mce.continuous.rules import closed
 # The density is resolved in each cell, so between nodes it rises by less than this.
 _HEADROOM = 1.15
 _BATCH = 100_000
-MAX_DRAWS = 100_000_000
 
 
 def draw(density: Density, count: int, rng: np.random.Generator) -> np.ndarray:

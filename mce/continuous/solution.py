@@ -12,13 +12,13 @@ from mce.continuous.density import Density
 from mce.continuous.endings import Start
 from mce.continuous.framing import node_quantiles
 from mce.continuous.marginal import Marginal
-from mce.continuous.sampling import MAX_DRAWS, draw
+from mce.continuous.sampling import draw
 from mce.continuous.translation import prior_measure
 from mce.errors import InputError
 from mce.language.expressions import Variable
 from mce.results.fit import Fit
 from mce.results.layout import number
-from mce.results.solution import Solution
+from mce.results.solution import Solution, draw_count
 
 
 class ContinuousSolution(Solution):
@@ -96,11 +96,7 @@ class ContinuousSolution(Solution):
 
     def sample(self, n: int, rng: Any = None) -> np.ndarray:
         """Independent draws: values of the one variable, or rows with a value for each."""
-        if not isinstance(n, int | np.integer) or n < 0:
-            raise InputError(f"The number of draws must be a whole number, 0 or more, not {n!r}.")
-        if n > MAX_DRAWS:
-            raise InputError(f"At most {MAX_DRAWS:,} draws are made at once. Ask in batches.")
-        draws = draw(self._density, int(n), np.random.default_rng(rng))
+        draws = draw(self._density, draw_count(n), np.random.default_rng(rng))
         return draws[0] if len(draws) == 1 else draws.T
 
     def to_scipy(self) -> Any:

@@ -15,6 +15,7 @@ from mce.extras import require
 from mce.language.margins import Marginal
 from mce.language.text import as_event
 from mce.program.arrays import Array
+from mce.results.solution import draw_count
 from mce.spaces import Sample, Space
 from mce.spaces.measure import FiniteMeasure
 from mce.spaces.priors import weighted
@@ -92,10 +93,8 @@ class Distribution:
 
     def sample(self, n: int, rng: Any = None) -> Array:
         """Draws: values of one variable, rows of values of several, or a sample's row numbers."""
-        if not isinstance(n, int | np.integer) or n < 0:
-            raise InputError(f"The number of draws must be a whole number, 0 or more, not {n!r}.")
         p = self.p.ravel()
-        drawn = np.random.default_rng(rng).choice(len(p), size=n, p=p / p.sum())
+        drawn = np.random.default_rng(rng).choice(len(p), size=draw_count(n), p=p / p.sum())
         return outcome_values(self.space, drawn)
 
     def weights(self, total: float | None = None) -> Any:

@@ -17,6 +17,7 @@ from mce.extras import require
 from mce.language.linear import Caps, Cells, Statement
 from mce.language.queries import Measure, value_of
 from mce.language.text import as_statistic
+from mce.limits import MAX_DRAWS
 from mce.program.arrays import Array
 from mce.results.fit import Certificate, Fit, in_statement_order
 from mce.results.formula import Formula, formula_of
@@ -254,6 +255,15 @@ def _attained(line: Line) -> str:
     return (
         "0" if line.status == "binds" and line.lower == line.upper == 0 else number(line.value, 8)
     )
+
+
+def draw_count(n: Any) -> int:
+    """A valid number of draws."""
+    if not isinstance(n, int | np.integer) or n < 0:
+        raise InputError(f"The number of draws must be a whole number, 0 or more, not {n!r}.")
+    if n > MAX_DRAWS:
+        raise InputError(f"At most {MAX_DRAWS:,} draws are made at once. Ask in batches.")
+    return int(n)
 
 
 def certificate_text(certificate: Certificate) -> str:

@@ -180,7 +180,9 @@ class Sweep(Displayed):
     def to_columns(self) -> dict[str, Array]:
         """A table with a row per member, ready for a data frame."""
         columns = {k: v for k, v in self.params.items() if isinstance(v, np.ndarray)}
-        own = ["status", "divergence", "entropy"]
+        # With no prior on an infinite region, the divergence is only minus the entropy.
+        improper = self._p is None and np.array_equal(self.divergence, -self.entropy, True)
+        own = ["status", "entropy"] if improper else ["status", "divergence", "entropy"]
         own += ["agreement"] * (not np.isnan(self.agreement).all())
         named = [(name, getattr(self, name)) for name in own]
         if self._boundary_count():

@@ -140,6 +140,13 @@ def test_a_soft_target_balances_its_penalty(method):
     assert solution.multiplier(0) == pytest.approx((7 - mean) / 0.25, abs=1e-6)
 
 
+@pytest.mark.parametrize("sd", [1e-3, 1e-5])
+def test_a_tight_soft_target_far_out_of_reach(sd):
+    forward, reverse = (mce.Problem(x, [(E(x) == 16).soft(sd)], direction=d) for d in DIRECTIONS)
+    assert_allclose(forward.solve().p, np.eye(6)[5], atol=1e-14)
+    assert_allclose(reverse.solve().p[:5], sd**2 / 10 / 6 / (6 - FACES[:5]), rtol=1e-5)
+
+
 def test_no_statements_give_the_prior():
     assert_allclose(mce.Problem(x, [], prior=x).solve().p, FACES / 21, atol=1e-15)
 

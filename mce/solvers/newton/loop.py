@@ -15,8 +15,6 @@ from mce.solvers.newton.redundancy import NONE
 from mce.solvers.newton.start import begin, can_thin, thinned
 from mce.solvers.newton.steps import Newton, Raking
 
-# No distribution in float64 is this far from a prior, so a dual bound beyond it means trouble.
-_RUNAWAY = 1e9
 _PATIENCE = 3
 _FEW_ROWS = 50
 
@@ -131,12 +129,17 @@ def iterate(
     return Iterate(theta, settled, stepper.dependent, count)
 
 
+def runaway(program: Program) -> float:
+    """No divergence in float64 is this large, though a soft target's penalty can be far larger."""
+    return 1e9 if program.variance is None else 1e30
+
+
 def _ceiling(program: Program) -> float:
     """A dual bound above this shows that the program is infeasible."""
     plain = program.direction is FORWARD and program.variance is None
     if not (plain and program.rows > _FEW_ROWS and program.outcomes.in_memory):
-        return _RUNAWAY
-    return min(max(program.outcomes.map(_greatest_surprise)), _RUNAWAY)
+        return runaway(program)
+    return min(max(program.outcomes.map(_greatest_surprise)), runaway(program))
 
 
 def _greatest_surprise(block: Block) -> float:

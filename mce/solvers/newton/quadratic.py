@@ -19,7 +19,7 @@ _MAX_PIVOTS = 400
 def solve_symmetric(hessian: Array, right: Array) -> Array:
     """H⁻¹ right for each member, with a ridge wherever H is singular."""
     rows, _, batch = hessian.shape
-    if batch > 1 and rows <= _VECTORISED_ROWS:
+    if not rows or (batch > 1 and rows <= _VECTORISED_ROWS):
         return _eliminate(hessian, right)
     if batch > 1:
         return np.hstack([solve_symmetric(hessian[..., [k]], right[:, [k]]) for k in range(batch)])

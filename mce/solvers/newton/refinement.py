@@ -18,7 +18,7 @@ from mce.program.directions import FORWARD, Direction, Proximal
 from mce.program.outcomes import Block, Outcomes
 from mce.solvers.newton.basis import Basis, rebased
 from mce.solvers.newton.dual import evaluate
-from mce.solvers.newton.loop import Persistence, iterate
+from mce.solvers.newton.loop import Persistence, iterate, runaway
 from mce.solvers.newton.redundancy import dependent_rows
 from mce.solvers.newton.steps import Newton, Stubborn
 
@@ -125,6 +125,9 @@ class _Rounds:
             scale = np.linalg.norm(self.basis.even @ change, axis=0)
         else:
             scale = np.sqrt(self.even[:, :, 0].diagonal())
+        if program.variance is not None:
+            fixed = fixed | ~program.hard
+            bound -= (program.variance * state.theta)[:, 0]
         # A fixed row's unknown is its increment. The others keep their multiplier, for its sign.
         start = np.where(fixed[:, None], 0, state.theta)
         lower, upper = self._loosened_bounds()
@@ -146,8 +149,8 @@ class _Rounds:
         theta = state.theta + (moved if change is None else change @ moved)
         theta = np.where(fixed[:, None], theta, result.theta)
         outcomes, changes = state.outcomes.transform_and_map(_advanced, link, change, moved, power)
-        flipped = (theta * state.theta < 0)[:, 0] & fixed & ~program.equalities
-        ran_away = not (abs(theta[0, 0]) < 1e9 and np.isfinite(changes).all())
+        flipped = (theta * state.theta < 0)[:, 0] & fixed & program.hard & ~program.equalities
+        ran_away = not (abs(theta[0, 0]) < runaway(program) and np.isfinite(changes).all())
         if ran_away or flipped.any():
             self.give = min(30 * self.give, _MOST_GIVE) if ran_away else self.give
             state.settled = False
