@@ -36,4 +36,5 @@ def dot(left: Array, right: Array) -> Array:
 def log_total(log_weights: Array) -> Array:
     """The logarithm of each column's sum, from the logarithms of its terms."""
     peak = log_weights.max(axis=0)
-    return peak + np.log(np.exp(log_weights - peak).sum(axis=0))
+    terms = log_weights - peak
+    return peak + np.log(np.exp(terms, out=terms).sum(axis=0))

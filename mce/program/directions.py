@@ -75,8 +75,8 @@ def _prior_log_sum(values: Array, block: Block) -> Array:
     """Σ q·log(values). Under a uniform prior, products of ten need a tenth of the logarithms."""
     if len(block.prior) == 1 and values.size > 1000 and len(values) >= 10:
         whole = len(values) - len(values) % 10
-        if values.min() > 1e-30 and values.max() < 1e30:
-            products = values[:whole].reshape(10, whole // 10, -1).prod(axis=0)
+        products = values[:whole].reshape(10, whole // 10, -1).prod(axis=0)
+        if products.min() > 1e-200 and products.max() < 1e200:
             values = np.concatenate([products, values[whole:]])
     return _prior_sum(np.log(values), block)
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 # Below 460,000 entries, BLAS does not start threads of its own for a matrix times a vector.
 _BLOCK_ENTRIES, _BLOCK_OUTCOMES = 440_000, 1 << 15
 _WIDE_BLOCK_ENTRIES = 1 << 22
-_THREADED_OUTCOMES = 50_000  # on fewer, waking a thread takes as long as the pass
+_THREADED_ENTRIES = 1_000_000  # on fewer, waking a thread takes as long as the pass
 _RESULTS_HELD = 8
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 # Passes are bound by memory, which a few threads saturate.
@@ -133,7 +133,7 @@ class Outcomes:
         blocks = self.blocks
         if len(blocks) == 1:
             return [function(blocks[0], *arguments)]
-        if _THREADS == 1 or self.size < _THREADED_OUTCOMES or blocks[0].features.is_wide:
+        if not self._is_worth_threads():
             return [function(block, *arguments) for block in blocks]
         results: list[Any] = [None] * len(blocks)
         queue = iter(range(len(blocks)))
@@ -149,6 +149,11 @@ class Outcomes:
             if not helper.cancel():
                 helper.result()
         return results
+
+    def _is_worth_threads(self) -> bool:
+        if _THREADS == 1 or not self.blocks or self.blocks[0].features.is_wide:
+            return False
+        return self.size * (self.blocks[0].features.width + 3) >= _THREADED_ENTRIES
 
     def summed(self, function: Callable[..., list[Array]], *arguments: Any) -> list[Array]:
         """The sums over all blocks of the new arrays that `function` returns."""

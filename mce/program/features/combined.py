@@ -113,7 +113,8 @@ class Affine(Features):
 
     def columns(self, outcomes: Index) -> Array:
         raw = self.raw.columns(outcomes)
-        columns = np.ones((self.rows, raw.shape[1]))
+        columns = np.empty((self.rows, raw.shape[1]))
+        columns[0] = 1
         np.subtract(raw, self.centre, out=columns[1:])
         return columns
 

@@ -12,6 +12,8 @@ from mce.program.features.base import Features
 
 # A narrow Gram matrix is summed over runs too short for BLAS to start threads, which only slow it.
 _RUN = 512
+# For this few rows, a matrix-vector product for each is quicker still.
+_FEW_ROWS = 6
 
 
 class Dense(Features):
@@ -38,6 +40,8 @@ class Dense(Features):
             return np.dot(self._products, weights).reshape(self.rows, self.rows, -1)
         if self.size <= _RUN:
             return np.dot(self.matrix * weights.T, self.matrix.T)[:, :, None]
+        if 1 < self.rows <= _FEW_ROWS and self.matrix.flags.c_contiguous:
+            return np.array([self.moments(row[:, None] * weights) for row in self.matrix])
         # BLAS halves the work when it sees a matrix times its own transpose.
         scaled = self.matrix * np.sqrt(weights.T)
         if self.is_wide:
