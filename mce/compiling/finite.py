@@ -21,11 +21,9 @@ from mce.program.arrays import Array
 from mce.program.convex import ConvexSet
 from mce.program.directions import FORWARD, Capped, Direction, Forward, Reverse
 from mce.program.features import Codes, Features
+from mce.program.features.margins import RAKED_CELLS
 from mce.spaces import Sample
 from mce.spaces.priors import log_weights
-
-# Margins of a sample with this many cells are raked, which needs all rows in one block.
-_RAKED_CELLS = 600
 
 Compiler = Callable[[Model, Params], "Compiled"]
 
@@ -72,10 +70,11 @@ def compile_finite(model: Model, params: Params, batch: int = 1) -> Compiled:
         with_caps(model.direction, list(caps.values())),
         sd,
         conditions,
-        # A block of sparse rows would be far smaller than its own Gram matrix.
+        # A block of sparse rows would be far smaller than its own Gram matrix, and raking needs
+        # all rows in one block.
         in_blocks=(features.exchangeable or isinstance(ground.scope, Sample))
         and not getattr(ground.scope, "is_sparse", False)
-        and not (isinstance(features, Codes) and len(lower) >= _RAKED_CELLS),
+        and not (isinstance(features, Codes) and len(lower) >= RAKED_CELLS),
     )
     return Compiled(model, ground, program, pieces, conditioned, caps, sets)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mce.continuous.system import System, Table, Tilt
 from mce.program import Program
-from mce.program.arrays import LAST_BITS
+from mce.program.arrays import LAST_BITS, log_total
 from mce.program.directions import FORWARD, REVERSE
 from mce.solvers.newton.dual import evaluate
 from mce.solvers.newton.loop import Persistence, iterate
@@ -38,14 +38,14 @@ def normalised(system: System, table: Table, theta: np.ndarray, origin: np.ndarr
     scores = theta @ table.features
     if not system.reverse:
         scores += table.log_prior
-        level = -_log_sum(scores)
+        level = -float(log_total(scores))
         return Fit(Tilt(level, theta, origin), scores + level, 1.0)
     top = scores.max()
     log_gaps, depth = np.log(top - scores), table.log_prior[scores.argmax()]
-    hi = 1.0 + _log_sum(table.log_prior)
+    hi = 1.0 + float(log_total(table.log_prior))
     for _ in range(200):  # the mass falls as the least denominator, exp(depth), rises
         log_mass = table.log_prior - np.logaddexp(log_gaps, depth)
-        excess = _log_sum(log_mass)
+        excess = float(log_total(log_mass))
         if abs(excess) < 1e-14:
             break
         if excess > 0:
@@ -55,11 +55,6 @@ def normalised(system: System, table: Table, theta: np.ndarray, origin: np.ndarr
         rate = np.exp(2 * log_mass - table.log_prior + depth - excess).sum()
         depth = depth + excess / rate if lo < depth + excess / rate < hi else (lo + hi) / 2
     return Fit(Tilt(-top - np.exp(depth), theta, origin), log_mass, 1.0)
-
-
-def _log_sum(logs: np.ndarray) -> float:
-    top = logs.max()
-    return float(top + np.log(np.exp(logs - top).sum()))
 
 
 def fit(system: System, table: Table, previous: Tilt, last: float = 0.0) -> Fit:
@@ -191,7 +186,7 @@ def _forward(
     if not settled:
         # On a boundary the multipliers never settle, though the targets are met.
         scores = theta[1:] @ features + log_prior
-        mass = np.exp(scores - _log_sum(scores))
+        mass = np.exp(scores - log_total(scores))
         means = features @ mass + theta[1:] * sd**2
         miss = abs(means - np.clip(means, lower, upper))
         if not (miss <= 1e-9 * (abs(features) @ mass)).all():

@@ -18,8 +18,7 @@ from mce.continuous.points import Points, Split
 from mce.continuous.roots import Zeros, crossings, scan
 from mce.errors import InputError
 from mce.language.expressions import Expression
-
-_SAME = 8 * np.finfo(float).eps
+from mce.program.arrays import LAST_BITS
 
 
 @dataclass(frozen=True)
@@ -176,7 +175,7 @@ def _gap(first: np.ndarray, second: np.ndarray, side: float) -> np.ndarray:
     """Changes sign where curves cross. Those that keep to a side may touch, or be one curve."""
     if not side:
         return first - second
-    return side * (first - second) - _SAME * (abs(first) + abs(second))
+    return side * (first - second) - LAST_BITS * (abs(first) + abs(second))
 
 
 def _all_zeros(
@@ -197,7 +196,7 @@ def _pieces(
 ) -> Iterator[tuple[float, list[Arm]]]:
     """A point inside each interval between cuts, and its arms. The first two cuts are the ends."""
     at = cuts.tolist()
-    slack = [_SAME * abs(cut) if abs(cut) < np.inf else 0.0 for cut in at]
+    slack = [LAST_BITS * abs(cut) if abs(cut) < np.inf else 0.0 for cut in at]
     groups: list[list[int]] = []
     inside = [i for i, cut in enumerate(at) if at[0] - slack[0] <= cut <= at[1] + slack[1]]
     for i in sorted(inside, key=at.__getitem__):

@@ -12,9 +12,9 @@ from mce.continuous.integration import integrate
 from mce.continuous.mesh import Mesh
 from mce.continuous.nodes import Nodes
 from mce.continuous.system import System, Table, Tilt
+from mce.program.arrays import EPSILON
 
 TOLERANCE = 1e-10
-_EPSILON = float(np.finfo(float).eps)
 
 
 @dataclass
@@ -56,7 +56,7 @@ def rounding_noise(system: System, nodes: Nodes, table: Table, fit: Fit) -> floa
             any(coefficients(feature, name) is None for name in feature.names)
             for feature in system.features
         ]
-    return 2 * _EPSILON * float(theta @ (sizes + cancelled) + abs(table.log_prior) @ mass)
+    return 2 * EPSILON * float(theta @ (sizes + cancelled) + abs(table.log_prior) @ mass)
 
 
 def check(

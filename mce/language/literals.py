@@ -25,6 +25,11 @@ def is_labelled(value: Any) -> bool:
     return hasattr(value, "items")
 
 
+def as_tuple(key: Any) -> tuple[Any, ...]:
+    """A table's key as one label for each variable."""
+    return key if isinstance(key, tuple) else (key,)
+
+
 def to_scalar(value: Any) -> Any:
     """A float, or a label as a plain Python object."""
     if isinstance(value, np.generic | np.ndarray):

@@ -14,7 +14,7 @@ from mce.errors import InputError
 from mce.language.amounts import as_amount
 from mce.language.expressions import Expression, Variable
 from mce.language.labels import as_list, dates_by_text, unknown_label
-from mce.language.literals import is_labelled
+from mce.language.literals import as_tuple, is_labelled
 from mce.language.printing import value_text
 from mce.language.slips import SpellingError, brief
 from mce.language.statistics import Statistic
@@ -89,7 +89,7 @@ class Margin(Statistic):
         if hasattr(labelled, "columns"):
             axes += labelled.columns.names
             pairs = [
-                (_as_tuple(row) + _as_tuple(column), entry)
+                (as_tuple(row) + as_tuple(column), entry)
                 for column, series in labelled.items()
                 for row, entry in series.items()
             ]
@@ -210,7 +210,7 @@ def _with_dates(cells: dict[Any, Any], levels: list[list[Any]]) -> dict[Any, Any
     dates = [dates_by_text(axis) for axis in levels]
     if not any(dates):
         return cells
-    keys = [tuple(map(dict.get, dates, _as_tuple(key), _as_tuple(key))) for key in cells]
+    keys = [tuple(map(dict.get, dates, as_tuple(key), as_tuple(key))) for key in cells]
     if len(set(keys)) < len(keys):
         raise InputError("A cell is given twice, with its date spelt in two ways.")
     return dict(zip(keys if len(levels) > 1 else [key[0] for key in keys], cells.values()))
@@ -221,15 +221,11 @@ def as_table(entries: list[Any]) -> np.ndarray:
     return np.fromiter(entries, dtype=object if symbolic else float, count=len(entries))
 
 
-def _as_tuple(key: Any) -> tuple[Any, ...]:
-    return key if isinstance(key, tuple) else (key,)
-
-
 def _flattened(labelled: Any, depth: int) -> list[tuple[tuple[Any, ...], Any]]:
     pairs = []
     for key, entry in labelled.items():
         if depth > 1 and is_labelled(entry):
-            pairs += [(_as_tuple(key) + rest, e) for rest, e in _flattened(entry, depth - 1)]
+            pairs += [(as_tuple(key) + rest, e) for rest, e in _flattened(entry, depth - 1)]
         else:
-            pairs.append((_as_tuple(key), entry))
+            pairs.append((as_tuple(key), entry))
     return pairs

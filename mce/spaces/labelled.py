@@ -11,6 +11,7 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language.labels import unknown_label
+from mce.language.literals import as_tuple
 from mce.spaces.frames import is_pandas
 from mce.spaces.product import Space
 from mce.spaces.sample import Sample
@@ -76,17 +77,13 @@ def _entries(labelled: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
     if is_pandas(labelled, "DataFrame"):
         for column, series in labelled.items():
             for row, value in series.items():
-                yield _as_tuple(row) + _as_tuple(column), value
+                yield as_tuple(row) + as_tuple(column), value
         return
     for key, value in labelled.items():
         if is_labelled(value):
-            yield from ((_as_tuple(key) + rest, leaf) for rest, leaf in _entries(value))
+            yield from ((as_tuple(key) + rest, leaf) for rest, leaf in _entries(value))
         else:
-            yield _as_tuple(key), value
-
-
-def _as_tuple(key: Any) -> tuple[Any, ...]:
-    return key if isinstance(key, tuple) else (key,)
+            yield as_tuple(key), value
 
 
 def _axes(space: Space, labelled: Any, what: str) -> list[int]:

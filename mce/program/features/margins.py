@@ -11,6 +11,9 @@ import numpy as np
 from mce.program.arrays import Array, Index
 from mce.program.features.base import Features
 
+# From this many cells, margins are fitted proportionally rather than through a Hessian.
+RAKED_CELLS = 600
+
 # Given the rows of a margin and its current cell masses, the factor for each cell.
 Correction = Callable[[slice, Array], Array]
 

@@ -46,7 +46,6 @@ class Iterate:
     theta: Array
     settled: Array
     dependent: Array
-    iterations: int
 
 
 def solve(
@@ -70,7 +69,7 @@ def solve(
         if start is None and can_thin(program):
             guess = _pilot(thinned(program))
             if guess is None and wary:
-                return Iterate(np.zeros((program.rows, 1)), np.zeros(1, bool), NONE, 0)
+                return Iterate(np.zeros((program.rows, 1)), np.zeros(1, bool), NONE)
         point, stepper, sound = begin(program, start, guess)
         result = iterate(program, point, stepper, stepper.scale(), persistence)
     if not sound:
@@ -83,7 +82,7 @@ def _widened(result: Iterate, rows: Array, count: int) -> Iterate:
     theta = np.zeros((count, 1))
     theta[rows] = result.theta
     dependent = np.delete(np.arange(count), np.delete(rows, result.dependent))
-    return Iterate(theta, result.settled, dependent, result.iterations)
+    return Iterate(theta, result.settled, dependent)
 
 
 def _pilot(program: Program) -> tuple[Array, Array] | None:
@@ -113,7 +112,7 @@ def iterate(
             steady = ~moving & alive & (length <= persistence.steady * reach)
             steady &= reach < persistence.largest
             if len(active) == len(settled) == np.count_nonzero(steady):
-                return Iterate(point.theta + step, steady, stepper.dependent, count)
+                return Iterate(point.theta + step, steady, stepper.dependent)
             idle += ~(moving | (length > persistence.progress))
             done = steady | ~alive | (idle > _PATIENCE) | last
             theta[:, active] = np.where(steady, point.theta + step, point.theta)
@@ -126,7 +125,7 @@ def iterate(
                 step, scale = pick(step, rest), pick(scale, rest)
                 active, idle, decrement = active[rest], idle[rest], decrement[rest]
         point = _search(program, point, step, decrement, stepper.curved, persistence.backtracks)
-    return Iterate(theta, settled, stepper.dependent, count)
+    return Iterate(theta, settled, stepper.dependent)
 
 
 def runaway(program: Program) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from mce.program import Program
 from mce.program.arrays import Array, dot
 from mce.program.features import Affine, Margins, Subset
+from mce.program.features.margins import RAKED_CELLS
 from mce.solvers.newton.dual import Point
 from mce.solvers.newton.quadratic import bounded_step, solve_symmetric, times
 from mce.solvers.newton.redundancy import NONE
@@ -134,7 +135,11 @@ class Raking(Newton):
 
     @staticmethod
     def suits(program: Program) -> bool:
-        if program.rows < 600 or len(program.outcomes) > 1 or not program.outcomes.in_memory:
+        if (
+            program.rows < RAKED_CELLS
+            or len(program.outcomes) > 1
+            or not program.outcomes.in_memory
+        ):
             return False
         features = program.outcomes.blocks[0].features
         if not (isinstance(features, Affine) and program.direction.rescales):
