@@ -11,15 +11,15 @@ from mce import engines
 from mce.compiling.finite import Compiled, compile_finite
 from mce.compiling.merging import Groups
 from mce.compiling.model import Model, Params
+from mce.compiling.naming import drains
 from mce.compiling.sparse import is_indicator
 from mce.engines import Answer, NoSolution, Refuted
-from mce.errors import NotAttainedError, SolverError
+from mce.errors import SolverError
 from mce.finite.diagnosis import Diagnosis, condition_masses
 from mce.finite.distribution import outcome_values
 from mce.finite.presolve import evident_clash, without_empty
 from mce.finite.rare_conditions import meet_rare_conditions
 from mce.finite.solution import FiniteSolution
-from mce.language.usage_errors import brief
 from mce.program import Program
 from mce.program.arrays import Array, dot, plain
 from mce.program.outcomes import Block, Outcomes
@@ -125,12 +125,7 @@ def _refuse_vanishing_conditions(compiled: Compiled, answer: Answer, solver: str
     Diagnosis(compiled, solver).refuse_if_infeasible()
     drained = np.flatnonzero(faint & (condition_masses(outcomes, _has_prior) == 0))
     if len(drained):
-        constraint = compiled.conditioned[drained[0]][0].constraint
-        raise NotAttainedError(
-            f"Mass drains from the condition of {brief(constraint)}: the prior gives it none, and "
-            "the divergence keeps falling as its probability tends to 0, where the statement "
-            "would say nothing. State that probability, or give the condition some prior weight."
-        )
+        raise drains(compiled.conditioned[drained[0]][0].constraint)
 
 
 def _masses(block: Block) -> Array:
