@@ -12,17 +12,15 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from mce.families.table import FAMILIES, NATURAL, Family, formula
-from mce.language.calculus import singular_points
 from mce.language.evaluation.values import MappingScope, evaluate, evaluate_constant
-from mce.language.expression.nodes import Event, Expression
+from mce.language.expression.nodes import Applied, Expression
 from mce.language.expression.trees import walk
-from mce.quadrature.intervals import enclose
 
 # A log density must match to this, which is what certified multipliers allow across the probes.
 TOLERANCE = 2e-8
@@ -78,24 +76,6 @@ class Probes:
 def values_of(expression: Expression, columns: dict[str, np.ndarray], params: Any = None) -> Any:
     shape = next(iter(columns.values())).shape
     return np.broadcast_to(evaluate(expression, MappingScope(columns), params), shape).astype(float)
-
-
-def is_visible(feature: Expression, columns: dict[str, np.ndarray]) -> bool:
-    """Whether the probes can vouch for a feature: it has no jumps, and it varies among them."""
-    jumps = any(isinstance(node, Event) or node.op in ("floor", "mod") for node in walk(feature))
-    return not jumps and np.ptp(values_of(feature, columns)) > 0
-
-
-def hides_a_switch(e: Expression, box: dict[str, Any], columns: dict[str, np.ndarray]) -> bool:
-    """Whether it may jump inside the box, or have a kink there beyond the probes."""
-    for point in (point for node in walk(e) for point in singular_points(node)):
-        lo, hi = enclose(point.of, box)
-        if point.kind == "kink" and lo < point.at < hi:
-            values = values_of(point.of, columns)
-            if not values.min() < point.at < values.max():
-                return True
-    steps = [n for n in walk(e) if isinstance(n, Event) or n.op == "floor"]
-    return any(n.op == "mod" for n in walk(e)) or any(np.ptp(enclose(n, box)) > 0 for n in steps)
 
 
 def name_of(probes: Probes, parts: Sequence[Expression]) -> Named | None:
@@ -235,7 +215,7 @@ def _fitted(
 ) -> dict[str, float] | None:
     columns, values = {"x": (probes.x - loc) / scale}, {"s": shape}
     base, *statistics = (
-        values_of(formula(text), columns, values) for text in (family.base, "1", *family.statistics)
+        values_of(_light(text), columns, values) for text in (family.base, "1", *family.statistics)
     )
     weights = fit(np.column_stack(statistics), probes.logs + math.log(scale) - base)
     if weights is None:
@@ -248,7 +228,24 @@ def _fitted(
 
 
 def _number(text: str, values: dict[str, float]) -> float:
-    return float(evaluate_constant(formula(text), values))
+    return float(evaluate_constant(_light(text), values))
+
+
+@cache
+def _light(text: str) -> Expression:
+    """The formula with Python's lgamma. Loading SciPy's takes longer than a small solve."""
+
+    def changed(e: Expression) -> Expression:
+        args = tuple(map(changed, e.args))
+        if e.op == "lgamma":
+            return Applied("apply", args, np.vectorize(_lgamma, [float]))
+        return e.with_args(args) if args else e
+
+    return changed(formula(text))
+
+
+def _lgamma(value: float) -> float:
+    return math.lgamma(value) if 0 < value < 1e300 else math.nan
 
 
 def _named(family: Family, natural: dict[str, float], loc: float, scale: float) -> Named | None:

@@ -9,9 +9,10 @@ import numpy as np
 
 from mce.errors import Error
 from mce.families import multivariate
-from mce.families.naming import TOLERANCE, Named, Probes, hides_a_switch, is_visible, name_of
-from mce.language.expression.nodes import Constant, Expression
-from mce.language.expression.trees import substitute
+from mce.families.naming import TOLERANCE, Named, Probes, name_of, values_of
+from mce.language.calculus import singular_points
+from mce.language.expression.nodes import Constant, Event, Expression
+from mce.language.expression.trees import substitute, walk
 from mce.language.expression.variables import Continuous, Discrete
 from mce.quadrature.intervals import enclose
 from mce.results.closed_form import ClosedForm
@@ -45,7 +46,7 @@ def family_of(solution: Any, closed: ClosedForm | None) -> Named | None:
             probes = _probes(solution, space.variables[0])
         except Error:  # a distribution that is too hard to probe has no name
             return None
-        visible = all(is_visible(feature, {space.names[0]: probes.x}) for feature in features)
+        visible = all(_is_visible(feature, {space.names[0]: probes.x}) for feature in features)
         if not visible or _hides_a_switch(solution, closed, probes):
             return None
         return name_of(probes, parts)  # type: ignore[arg-type]
@@ -64,7 +65,23 @@ def _hides_a_switch(solution: Any, closed: ClosedForm, probes: Probes) -> bool:
         values = {each: Constant(solution.params[each]) for each in where.parameters}
         if enclose(substitute(where, values), box)[0] < 1:
             return True
-    return closed.prior is not None and hides_a_switch(closed.prior, box, columns)
+    nodes = [] if closed.prior is None else list(walk(closed.prior))
+    for point in (point for node in nodes for point in singular_points(node)):
+        least, greatest = enclose(point.of, box)
+        if point.kind == "kink" and least < point.at < greatest:
+            values = values_of(point.of, columns)
+            if not values.min() < point.at < values.max():
+                return True
+    return any(n.op == "mod" or np.ptp(enclose(n, box)) > 0 for n in filter(_jumps, nodes))
+
+
+def _jumps(node: Expression) -> bool:
+    return isinstance(node, Event) or node.op in ("floor", "mod")
+
+
+def _is_visible(feature: Expression, columns: dict[str, np.ndarray]) -> bool:
+    """Whether the probes can vouch for a feature: it has no jumps, and it varies among them."""
+    return not any(map(_jumps, walk(feature))) and np.ptp(values_of(feature, columns)) > 0
 
 
 def _probes(solution: Any, variable: Any) -> Probes:
@@ -90,7 +107,11 @@ def _of_listed(solution: Any, variable: Discrete) -> Named | None:
     x = variable.values.astype(float)
     if x[0] != round(x[0]) or (np.diff(x) != 1).any():
         return None
-    return name_of(Probes(x, np.ravel(solution.log_p), (float(x[0]), float(x[-1])), True), [])
+    logs, ends = np.ravel(solution.log_p), (float(x[0]), float(x[-1]))
+    stride = len(x) // len(_LEVELS)  # a few values rule out most solutions quickly
+    if stride > 1 and name_of(Probes(x[::stride], logs[::stride], ends, True), []) is None:
+        return None
+    return name_of(Probes(x, logs, ends, True), [])
 
 
 def _of_several(solution: Any, features: Sequence[Expression]) -> Named | None:
@@ -99,6 +120,6 @@ def _of_several(solution: Any, features: Sequence[Expression]) -> Named | None:
         return None
     supports = [(variable.lo, variable.hi) for variable in variables]
     for named, points in multivariate.candidates(solution.logpdf, supports):
-        if all(is_visible(f, dict(zip(solution.space.names, points))) for f in features):
+        if all(_is_visible(f, dict(zip(solution.space.names, points))) for f in features):
             return named
     return None

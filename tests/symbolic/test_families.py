@@ -177,6 +177,10 @@ def test_a_near_miss_has_no_name(space, statements, prior):
 def test_naming_needs_neither_sympy_nor_scipys_distributions():
     code = (
         "import sys, mce;"
+        "coin = mce.Problem(mce.Discrete('k', range(4)), ['E(k) == 1'], [1, 3, 3, 1]);"
+        "found = coin.solve(method='newton'); loaded = set(sys.modules);"
+        "assert 'binomial' in str(found);"
+        "assert not [name for name in set(sys.modules) - loaded if 'scipy' in name];"
         "found = mce.Problem(mce.Continuous('x', 0), ['E(x) == 2']).solve(method='newton');"
         "assert 'exponential' in str(found) and not {'sympy', 'scipy.stats'} & set(sys.modules)"
     )
