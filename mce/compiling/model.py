@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -50,6 +50,9 @@ class Model:
     title: str | None = None
     marginal_mean: MarginalMean | None = None  # the moments that a whole marginal pins
 
+    def __post_init__(self) -> None:
+        self._kinds = {type(statement.parts[0]) for statement in self.statements}
+
     @classmethod
     def of(
         cls,
@@ -60,54 +63,36 @@ class Model:
         title: str | None,
         marginal_mean: MarginalMean | None = None,
     ) -> Model:
-        if isinstance(constraints, Mapping):
+        if hasattr(constraints, "keys"):
             raise InputError("Give the statements as a list, and name one with .named(label).")
-        if isinstance(constraints, str | Constraint) or not hasattr(constraints, "__iter__"):
+        if isinstance(constraints, str) or not hasattr(constraints, "__iter__"):
             constraints = [constraints]
-        names = space.names if len(space.names) < 30 else dict.fromkeys(space.names)
+        names = dict.fromkeys(space.names)
         parsed = [as_constraint(constraint, names) for constraint in constraints]
         if isinstance(space, Sample):
             space.check_statements(parsed)
             space.expect_tables(parsed)
-        model = cls(
-            space, [], [], snapshot(prior), divergence_named(direction), title, marginal_mean
-        )
-        return model.stating(parsed)
+        prior, divergence = snapshot(prior), divergence_named(direction)
+        statements = lower(parsed, *_context(space, marginal_mean))
+        return cls(space, parsed, statements, prior, divergence, title, marginal_mean)
 
     def stating(self, constraints: list[Constraint]) -> Model:
         """The same space, prior and direction under other statements."""
-        statements = lower(constraints, *self._context())
-        return Model(
-            self.space,
-            constraints,
-            statements,
-            self.prior,
-            self.direction,
-            self.title,
-            self.marginal_mean,
-        )
-
-    def _context(self) -> tuple[Any, ...]:
-        """What lowering needs to know about the space."""
-        if isinstance(self.space, Space) and self.space.is_continuous:
-            return None, self.space.variables, self.marginal_mean
-        return (partial(_levels, self.space),)
-
-    def _has(self, kind: Any) -> bool:
-        return any(isinstance(statement.parts[0], kind) for statement in self.statements)
+        statements = lower(constraints, *_context(self.space, self.marginal_mean))
+        return replace(self, constraints=constraints, statements=statements)
 
     @property
     def is_linear(self) -> bool:
         """Whether the statements are one program for Newton: no Convex, and no free mean."""
-        return not self._has(Custom | FreeVariance)
+        return not (Custom in self._kinds or self.has_free_mean)
 
     @property
     def has_free_mean(self) -> bool:
-        return self._has(FreeVariance)
+        return FreeVariance in self._kinds
 
     @property
     def quickest_method(self) -> str:
-        return "auto" if self._has(Custom) else "newton"
+        return "auto" if Custom in self._kinds else "newton"
 
     def require_linear(self, operation: str) -> None:
         for statement in self.statements:
@@ -128,13 +113,21 @@ class Model:
 
     def linear_form(self, statistic: Statistic) -> Statistic:
         """A statistic such as Var as a mean, from the moments that the statements pin."""
-        return with_pinned_moments(statistic, self.constraints, *self._context())
+        context = _context(self.space, self.marginal_mean)
+        return with_pinned_moments(statistic, self.constraints, *context)
 
     @property
     def total(self) -> float | None:
         """The total of the first Counts, if there is one."""
         parts = (statement.parts[0] for statement in self.statements)
         return next((part.total for part in parts if isinstance(part, Cells) and part.total), None)
+
+
+def _context(space: Space | Sample, marginal_mean: MarginalMean | None) -> tuple[Any, ...]:
+    """What lowering needs to know about the space."""
+    if space.is_continuous:
+        return None, cast(Space, space).variables, marginal_mean
+    return (partial(_levels, space),)
 
 
 def _levels(space: Space | Sample, name: str) -> tuple[Any, bool]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -25,7 +25,7 @@ def not_in_memory(what: str, remedy: str = "") -> InputError:
     )
 
 
-class BaseSpace(ABC):
+class BaseSpace:
     """A set of outcomes with named columns, on which expressions are evaluated."""
 
     where: Event | None = None
@@ -76,7 +76,7 @@ class BaseSpace(ABC):
         if self.is_partitioned:
             raise not_in_memory(what, remedy)
 
-    def require_unchanged(self, names: Collection[str], averaged: Collection[str] = ()) -> None:  # noqa: B027
+    def require_unchanged(self, names: Collection[str], averaged: Collection[str] = ()) -> None:
         """Refuse data in which these columns, about to be read, have been changed in place."""
 
     def mask(self, params: Params = None) -> np.ndarray | None:

@@ -51,8 +51,9 @@ class Space(BaseSpace):
         self.variables: tuple[Any, ...] = variables
         self._axes = _axes(variables)
         self._columns: dict[str, np.ndarray] = {}
-        self.is_continuous = not all(isinstance(variable, Discrete) for variable in variables)
-        self.shape = () if self.is_continuous else tuple(len(self[n].values) for n in self._axes)
+        counts = [len(each.values) for each in variables if isinstance(each, Discrete)]
+        self.is_continuous = len(counts) < len(variables)
+        self.shape = () if self.is_continuous else tuple(counts)
         self.size = 0 if self.is_continuous else math.prod(self.shape)
         check_size(self.shape)
         self._restrict(where)
@@ -100,7 +101,8 @@ class Space(BaseSpace):
         return self._columns[name]
 
     def labels(self, name: str) -> tuple[Any, ...] | None:
-        if not isinstance(self[name], Discrete) or _holds_numbers(self[name].values):
+        variable = self[name]
+        if not isinstance(variable, Discrete) or _holds_numbers(variable.values):
             return None
         return self.levels(name)[0]
 
@@ -139,7 +141,7 @@ def check_size(shape: Sequence[int]) -> None:
 def _axes(variables: Sequence[Any]) -> dict[str, int]:
     axes: dict[str, int] = {}
     for variable in variables:
-        if not isinstance(variable, Discrete | Integer | Continuous):
+        if not isinstance(variable, (Discrete, Integer, Continuous)):
             hint = " Unpack it: Space(*variables)." * isinstance(variable, list | tuple)
             raise InputError(
                 "A space is made of Discrete, Integer or Continuous variables, or is a Sample "
@@ -155,4 +157,4 @@ def _axes(variables: Sequence[Any]) -> dict[str, int]:
 
 def as_space(obj: Space | Sample | Discrete | Integer | Continuous) -> Space | Sample:
     """A space or sample as it is; one variable as a space."""
-    return obj if isinstance(obj, Space | Sample) else Space(obj)
+    return obj if isinstance(obj, (Space, Sample)) else Space(obj)

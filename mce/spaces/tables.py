@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -16,7 +16,7 @@ from mce.spaces.changes import Watch
 from mce.spaces.columns import Column, side_by_side
 
 
-class DataTable(ABC):
+class DataTable:
     """Named columns of equal length."""
 
     size: int

@@ -39,9 +39,10 @@ def evaluate(
     Events give booleans, and everything else floats; nan and inf are left for the caller. An event
     that compares a nan is an InputError, unless that happens only outside the mask `within`.
     """
-    if expression.op == "columns":
-        matrix = scope.matrix(expression.detail)
-        return matrix if matrix.dtype.kind == "f" else matrix.astype(float)
+    if expression.op in ("columns", "variable"):
+        key = expression.detail
+        data = scope.matrix(key) if expression.width else np.asarray(evaluate_variable(key, scope))
+        return data if data.dtype.kind == "f" else data.astype(float)
     if (sparse := evaluate_sparse(expression, scope, params)) is not None:
         return sparse
     walker = CarefulWalker(scope, params)

@@ -521,6 +521,8 @@ def as_expression(value: Any) -> Expression:
 
 def constant_value(value: Any) -> float:
     """A number, text or an expression without variables as a float, with its exact form."""
+    if type(value) is float:
+        return value
     expression = as_expression(_read_text(value, ()) if isinstance(value, str) else value)
     return with_form(float(expression), form_of(expression))
 

@@ -154,14 +154,14 @@ class Integer(Ranged):
 
 def _check_values(values: np.ndarray, owner: str) -> None:
     if values.dtype.kind == "O":
-        numbers = np.array([value for value in values if isinstance(value, float)])
+        numbers = [value for value in values if isinstance(value, float)]
         repeated = [value for value, count in Counter(values).items() if count > 1]
     else:
-        numbers, ordered = values, values.copy()
-        ordered.sort()
-        same = ordered[1:] == ordered[:-1]
-        repeated = ordered[1:][same][:1].tolist() if np.count_nonzero(same) else []
-    if numbers.dtype.kind == "f" and np.count_nonzero(np.isfinite(numbers)) < len(numbers):
+        ordered = values.copy()
+        ordered.sort()  # which puts any nan or infinity at an end
+        numbers = [ordered.item(0), ordered.item(-1)] if values.dtype.kind == "f" else []
+        repeated = ordered[(ordered[1:] == ordered[:-1]).nonzero()[0][:1]].tolist()
+    if not all(map(math.isfinite, numbers)):
         raise InputError(f"{owner} has a value that is nan or infinite. Remove it.")
     if repeated:
         raise InputError(f"{owner} lists the value {repeated[0]!r} twice. List each value once.")
