@@ -1,9 +1,8 @@
 """Minimum cross-entropy modelling: state what you know, and get a certified distribution."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mce.distances import euclidean_distance, kl_divergence, total_deviation, total_variation
 from mce.errors import (
     Error,
     InfeasibleError,
@@ -13,7 +12,6 @@ from mce.errors import (
     SolverError,
     UnboundedError,
 )
-from mce.files import load
 from mce.language.expression.functions import (
     abs,
     acos,
@@ -68,12 +66,16 @@ from mce.language.statements.statistics import (
     Total,
     Var,
 )
-from mce.problem import Problem
 from mce.program.divergences import Power
-from mce.results.solution import Solution
-from mce.results.verdict import Verdict
 from mce.spaces import Sample, Space
-from mce.sweeps import Sweep
+
+if TYPE_CHECKING:
+    from mce.distances import euclidean_distance, kl_divergence, total_deviation, total_variation
+    from mce.files import load
+    from mce.problem import Problem
+    from mce.results.solution import Solution
+    from mce.results.verdict import Verdict
+    from mce.sweeps import Sweep
 
 __version__ = "0.2.0"
 
@@ -88,8 +90,28 @@ __all__ = [
     "polygamma", "sin", "sinh", "sqrt", "tan", "tanh", "total_deviation", "total_variation", "zeta",
 ]  # fmt: skip
 
+# The module of each name that is loaded on first use, so that a program imports only what it runs.
+_DEFERRED = {
+    "Problem": "problem",
+    "Solution": "results.solution",
+    "Sweep": "sweeps",
+    "Verdict": "results.verdict",
+    "euclidean_distance": "distances",
+    "kl_divergence": "distances",
+    "load": "files",
+    "total_deviation": "distances",
+    "total_variation": "distances",
+}
+
 
 def __getattr__(name: str) -> Any:
     if name == "plots":
         return import_module("mce.plots")
-    raise AttributeError(f"module 'mce' has no attribute {name!r}")
+    if name not in _DEFERRED:
+        raise AttributeError(f"module 'mce' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"mce.{_DEFERRED[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plots", "__version__"]

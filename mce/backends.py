@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from mce import finite
 from mce.compiling.model import Model, Params
-from mce.free_mean import WithFreeMeans
 from mce.language.statements.queries import Measure
 from mce.results.solution import Solution
-from mce.results.verdict import ClaimFacts
 
 if TYPE_CHECKING:
+    from mce.free_mean import WithFreeMeans
+    from mce.results.verdict import ClaimFacts
     from mce.solvers.conic import Textbook
 
 
@@ -69,7 +69,11 @@ def local_backend_for(model: Model) -> LocalBackend:
 
 
 def _for_statements(model: Model, backend: B) -> B | WithFreeMeans:
-    return WithFreeMeans(backend) if model.has_free_mean else backend
+    if not model.has_free_mean:
+        return backend
+    from mce.free_mean import WithFreeMeans
+
+    return WithFreeMeans(backend)
 
 
 def finite_backend_for(model: Model) -> FiniteBackend:

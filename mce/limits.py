@@ -35,6 +35,7 @@ MAX_CONIC_ENTRIES = 50_000_000
 MAX_FEATURE_ENTRIES = 1_500_000_000
 # Draws made by one call of `sample`.
 MAX_DRAWS = 100_000_000
-
+# Seconds, by default, after which a proof or a derivation gives up.
+PROOF_SECONDS = 20.0
 # The size of α in Power(α). Past it, powers of ordinary ratios leave the range of floats.
 MAX_POWER = 50

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from mce import claims, engines, parameters, progress, sweeps, symbolic
+from mce import engines, progress
 from mce.backends import backend_for, finite_backend_for, local_backend_for, marginal_mean
 from mce.compiling.model import Model, params_text, read_params
 from mce.compiling.naming import titled
@@ -18,18 +17,23 @@ from mce.language.expression.variables import Continuous, Discrete
 from mce.language.lowering.parameters import require_parameters
 from mce.language.statements.constraints import Constraint
 from mce.language.statements.queries import value_of
-from mce.language.text.resolving import as_statistic
+from mce.language.text.resolving import as_assumptions, as_statistic
 from mce.language.usage_errors import brief
-from mce.parameters.dependence import free_names
+from mce.limits import PROOF_SECONDS
 from mce.program.divergences import Power, divergence_named
 from mce.results.layout import Displayed, Page
 from mce.results.solution import SHOWN_LINES, Solution
-from mce.results.verdict import FamilyVerdict, Verdict
 from mce.spaces import Sample, Space, as_space
 from mce.spaces.priors import snapshot
 
+# Each operation beyond a plain solve imports its package when called, to keep start-up short.
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from mce.results.verdict import FamilyVerdict, Verdict
     from mce.solvers.conic import Textbook
+    from mce.sweeps import Sweep
+    from mce.symbolic import Derivation, Proof
 
 Values = Mapping[Any, Any] | None
 
@@ -87,9 +91,9 @@ class Problem(Displayed):
         means = partial(marginal_mean, whole)
         self._model = Model.of(whole, constraints, prior, direction, title, means)
         self.source, self.claim = source, snapshot(claim)
-        self.assume = symbolic.as_assumptions(assume, self.space.names)
+        self.assume = as_assumptions(assume, whole.names)
         self.params = read_params(params, {}, arrays=True) if params is not None else {}
-        self.free = free_names(self._model, free)
+        self.free = self._model.free_names(free)
 
     @property
     def space(self) -> Space | Sample:
@@ -187,11 +191,13 @@ class Problem(Displayed):
         values = self._values(params, free=names)
         with progress.Task("Solving"):
             if names:
-                return parameters.solve_free(model, values, names, method, solver)
+                from mce.parameters import solve_free
+
+                return solve_free(model, values, names, method, solver)
             return backend_for(model).solve(model, values, method, solver)
 
     def _free(self, free: Any) -> list[str]:
-        return self.free if free is None else free_names(self._model, free)
+        return self.free if free is None else self._model.free_names(free)
 
     def _unheld(self, params: Values) -> list[str]:
         """The problem's own free parameters to which `params` gives no value."""
@@ -245,9 +251,11 @@ class Problem(Displayed):
         >>> round(lo, 2), round(hi, 2)
         (2.43, 7.37)
         """
+        from mce.parameters import interval
+
         names = list(dict.fromkeys([*self._free([name]), *self.free, *self._free(free)]))
         with progress.Task("Profiling"):
-            return parameters.interval(self._model, self._values(params, free=names), names, level)
+            return interval(self._model, self._values(params, free=names), names, level)
 
     def sweep(
         self,
@@ -257,7 +265,7 @@ class Problem(Displayed):
         on_failure: str = "raise",
         cross_check: bool | int | Iterable[int] = False,
         executor: Executor | None = None,
-    ) -> sweeps.Sweep:
+    ) -> Sweep:
         """A certified solution for each value of the parameters, or each row of `prior`.
 
         Parameters
@@ -288,12 +296,12 @@ class Problem(Displayed):
         >>> mce.Problem(x, ["E(x) == m"]).sweep({"m": [2, 3.5]}).divergence.round(3)
         array([0.424, 0.   ])
         """
+        from mce.sweeps import sweep
+
         self._require_held("A sweep", params)
         self.space.require_in_memory("A sweep", "Call solve for each value in turn.")
         model = self._model if prior is None else replace(self._model, prior=snapshot(prior))
-        return sweeps.sweep(
-            model, self._values(params, True, prior), on_failure, cross_check, executor
-        )
+        return sweep(model, self._values(params, True, prior), on_failure, cross_check, executor)
 
     def check(
         self, claim: Any = None, params: Values = None, tol: float = 1e-6, *, free: Any = ()
@@ -326,17 +334,19 @@ class Problem(Displayed):
         >>> mce.Problem(mce.Continuous("x", 0), ["E(x) == 1"]).check("2*exp(-x)").reason
         'mass'
         """
+        from mce.claims import check
+
         params = self._at_optimum(params)
         self.space.require_in_memory("Checking a claim")
         claim = self.claim if claim is None else claim
         if claim is None:
             raise InputError("There is no claim to check. Pass one, such as check('exp(-x)').")
         with progress.Task("Checking"):
-            return claims.check(self._model, claim, self._values(params, True, claim), tol, free)
+            return check(self._model, claim, self._values(params, True, claim), tol, free)
 
     def prove(
-        self, claim: Any = None, assume: Any = (), *, timeout: float = symbolic.TIMEOUT
-    ) -> symbolic.Proof:
+        self, claim: Any = None, assume: Any = (), *, timeout: float = PROOF_SECONDS
+    ) -> Proof:
         """Prove that a formula is the solution for all values of the parameters, or refute it.
 
         Parameters
@@ -366,14 +376,16 @@ class Problem(Displayed):
         >>> problem.prove("exp(-x/m)/m", assume="m > 0").status
         'proved'
         """
+        from mce.symbolic import prove
+
         claim = self.claim if claim is None else claim
         if claim is None:
             raise InputError("There is no claim to prove. Pass one, such as prove('exp(-x)').")
         self._require_held("A proof")
         with progress.Task("Proving"):
-            return symbolic.prove(self._model, claim, self._assumed(assume), self.params, timeout)
+            return prove(self._model, claim, self._assumed(assume), self.params, timeout)
 
-    def derive(self, assume: Any = (), *, timeout: float = symbolic.TIMEOUT) -> symbolic.Derivation:
+    def derive(self, assume: Any = (), *, timeout: float = PROOF_SECONDS) -> Derivation:
         """The exact solution in the problem's parameters, or the equations that remain.
 
         Parameters
@@ -398,12 +410,14 @@ class Problem(Displayed):
         >>> mce.Problem(mce.Continuous("x", 0), ["E(x) == m"]).derive(assume="m > 0").density
         exp(-x/m)/m
         """
+        from mce.symbolic import derive
+
         self._require_held("A derivation")
         with progress.Task("Deriving"):
-            return symbolic.derive(self._model, self._assumed(assume), self.params, timeout)
+            return derive(self._model, self._assumed(assume), self.params, timeout)
 
     def _assumed(self, assume: Any) -> list[Any]:
-        return [*self.assume, *symbolic.as_assumptions(assume, self.space.names)]
+        return [*self.assume, *as_assumptions(assume, self.space.names)]
 
     def bounds(
         self, statistic: Any, params: Values = None, within: float | None = None
@@ -448,7 +462,9 @@ class Problem(Displayed):
         model.require_linear("Bounds")
         with progress.Task("Bounding"):
             if within is not None:
-                return parameters.bounds_within(model, values, statistic, within)
+                from mce.parameters import bounds_within
+
+                return bounds_within(model, values, statistic, within)
             return finite_backend_for(model).bounds(model, values, model.linear_form(statistic))
 
     def under_prior(self, statistic: Any, params: Values = None) -> Any:

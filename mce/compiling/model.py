@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from mce.errors import InputError
+from mce.errors import InputError, suggestion
 from mce.language.expression.literals import EXACT_LIMIT
 from mce.language.expression.nodes import Expression, Parameter
 from mce.language.lowering.free_variance import FreeVariance
@@ -22,6 +22,7 @@ from mce.language.lowering.linear import (
     lower,
     with_pinned_moments,
 )
+from mce.language.lowering.parameters import parameters_of
 from mce.language.lowering.parts import MarginalMean
 from mce.language.statements.constraints import Constraint
 from mce.language.statements.statistics import Statistic
@@ -110,6 +111,24 @@ class Model:
         words = {quoted or bare for quoted, bare in _WORDS.findall(text)}
         words.update(*[required_arguments(part) for part in parts if callable(part)])
         return words - {"", *self.space.names}
+
+    def free_names(self, free: Any) -> list[str]:
+        """The names in `free`, which is one parameter or several, each of which is used."""
+        is_one = isinstance(free, (str, Expression)) or not hasattr(free, "__iter__")
+        items = [free] if is_one else free
+        names = [item.name if isinstance(item, Parameter) else item for item in items]
+        used = set().union(*map(parameters_of, self.statements)) if names else set()
+        for name in names:
+            if not isinstance(name, str):
+                raise InputError(
+                    f"free takes the names of parameters, as in free=['m']; got {name!r}."
+                )
+            if name in self.space.names:
+                raise InputError(f"{name!r} is a variable of the space, so it cannot be free.")
+            if name not in used and name not in self.parameters():
+                hint = suggestion(name, self.parameters())
+                raise InputError(f"The problem has no parameter {name!r} to set free.{hint}")
+        return list(dict.fromkeys(names))
 
     def linear_form(self, statistic: Statistic) -> Statistic:
         """A statistic such as Var as a mean, from the moments that the statements pin."""

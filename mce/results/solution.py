@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -25,16 +25,14 @@ from mce.results.closed_form import ClosedForm, required
 from mce.results.family import family_of
 from mce.results.fit import Certificate, Fit, in_statement_order
 from mce.results.formula import Formula, formula_of
-from mce.results.hessian import gram_by_means
 from mce.results.layout import Displayed, Page, json_ready, number
 from mce.results.lines import Line, lines_of, width
 from mce.results.noise import without_noise
-from mce.results.sensitivity import sensitivity
 
 SHOWN_LINES = 24
 
 
-class Solution(Displayed, ABC):
+class Solution(Displayed):
     """The distribution nearest to the prior that meets the statements, with its certificate.
 
     Forward, p = q·exp(λ0 + Σ λj fj); reverse, p = q/(λ0 + Σ λj fj). `intercept` is λ0, and
@@ -102,6 +100,8 @@ class Solution(Displayed, ABC):
 
     def _gram(self, extra: Sequence[Expression]) -> Array:
         """The dual's Hessian, extended to further features."""
+        from mce.results.hessian import gram_by_means
+
         return gram_by_means(self, extra)
 
     def sensitivity(self, statistic: Any = None) -> Array:
@@ -130,6 +130,8 @@ class Solution(Displayed, ABC):
         >>> mce.Problem(x, ["E(x) == 4.5"]).solve().sensitivity("P(x == 6)").round(4)
         array([0.2268])
         """
+        from mce.results.sensitivity import sensitivity
+
         asked = None if statistic is None else as_statistic(statistic, self.space.names)
         return sensitivity(self, asked)
 

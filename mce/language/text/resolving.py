@@ -56,6 +56,19 @@ def as_event(value: Any, names: Names) -> Event:
     return _expression(require_event(found, "A condition", scalar=True), names)
 
 
+def as_assumptions(assume: Any, names: Names) -> list[Event]:
+    """Events on the parameters, from one event or text, or a list of them."""
+    listed = assume if isinstance(assume, (list, tuple)) else [] if assume is None else [assume]
+    events = [as_event(each, names) for each in listed]
+    for event in events:
+        if event.names:
+            raise InputError(
+                f"The assumption {brief(event)} is about the variable {min(event.names)!r}, but "
+                "assumptions are about parameters. Restrict the space with where=."
+            )
+    return events
+
+
 def parse_expression(value: Any, names: Names) -> Expression:
     """An expression, from text, a number or an object. A column's bare name is that column."""
     if isinstance(value, str) and value in (names or ()):
