@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from mce.families.table import FAMILIES, NATURAL, Family, formula
+from mce.families.table import EXPONENTIAL, NATURAL, Family, formula
 from mce.language.evaluation.values import MappingScope, evaluate, evaluate_constant
 from mce.language.expression.nodes import Applied, Expression
 from mce.language.expression.trees import walk
@@ -101,7 +101,7 @@ def _mirror_image(probes: Probes, hints: _Hints) -> Named | None:
 
 
 def _first_fit(probes: Probes, hints: _Hints) -> Named | None:
-    for family in FAMILIES:
+    for family in EXPONENTIAL:
         if family.name is None or family.is_discrete != probes.is_discrete:
             continue
         for loc, scale, shape in hints.placements(family, probes):

@@ -17,7 +17,6 @@ import numpy as np
 from mce.language.expression.nodes import Expression
 from mce.quadrature.box_rule import BoxRule
 from mce.quadrature.discrete.choice import discrete_rule
-from mce.quadrature.discrete.inputs import discrete_density
 from mce.quadrature.domain import Domain
 from mce.quadrature.inputs import as_density
 from mce.quadrature.mesh_rule import MeshRule
@@ -233,16 +232,14 @@ def density_for(
 
     A Python function is scanned around the mass of the density that it is expected to be `near`.
     """
-    if not domain.is_plain:
-        return discrete_density(source, domain, params, what, rule_for)
     expression = as_density(source, domain, params, what)
-    if len(domain.names) > 2:
+    if domain.is_plain and len(domain.names) > 2:
         from mce.quadrature.multivariate.choice import joint_density
 
         density: Any = joint_density(domain, expression)
     else:
         density = rule_for(domain, prior=expression).independent(expression)
-    density.params = params
+    density.params, density.may_be_improper = params, what == "prior"
     if isinstance(density, MeshDensity) and any(map(is_sampled, nodes_of([expression]))):
         density.frame = getattr(near, "frame_found", None)
     return density

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import sympy as sp
 from sympy.simplify.fu import TR10
 
-from mce.families.table import FAMILIES, NATURAL, Family, formula
+from mce.families.table import EXPONENTIAL, NATURAL, Family, formula
 from mce.symbolic.algebra import coefficients, exponential, normal, positive_factors
 from mce.symbolic.facts import Facts, Range
 from mce.symbolic.functions import derivative
@@ -43,7 +43,7 @@ def _exact(text: str) -> sp.Expr:
 
 @cache
 def _kernel(index: int) -> Kernel:
-    family = FAMILIES[index]
+    family = EXPONENTIAL[index]
     return Kernel(
         _support(family.support, family.is_discrete),
         tuple(map(_exact, family.statistics)),
@@ -54,7 +54,7 @@ def _kernel(index: int) -> Kernel:
 
 
 @cache
-def _support(ends: tuple[str, str], is_discrete: bool) -> Range:
+def _support(ends: tuple[str, ...], is_discrete: bool) -> Range:
     return Range(X, _exact(ends[0]), _exact(ends[1]), int(is_discrete))
 
 
@@ -65,12 +65,12 @@ def _serves(family: Family) -> bool:
 
 def supports(is_discrete: bool) -> list[Range]:
     """The families' supports, but for those whose length is free."""
-    chosen = [f for f in FAMILIES if f.shape is None and f.is_discrete == is_discrete]
+    chosen = [f for f in EXPONENTIAL if f.shape is None and f.is_discrete == is_discrete]
     return list(dict.fromkeys(_support(f.support, is_discrete) for f in chosen))
 
 
 def _kernels_on(r: Range) -> Iterator[Kernel]:
-    for index, family in enumerate(FAMILIES):
+    for index, family in enumerate(EXPONENTIAL):
         support = _support(family.support, family.is_discrete)
         has_length = support.hi == _SHAPE and not r.hi.is_infinite
         if _serves(family) and r == (support.between(support.lo, r.hi) if has_length else support):

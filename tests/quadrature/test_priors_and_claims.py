@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import mce
-from mce.quadrature.inputs.families import FAMILIES
+from mce.families.table import FAMILIES
 from mce.quadrature.rule import Domain, density_for
 
 LINE, PLANE = Domain(("x",), ((-inf, inf),)), Domain(("x", "y"), ((-inf, inf),) * 2)
@@ -20,7 +20,7 @@ HISTOGRAM = stats.rv_histogram(np.histogram(DRAWS, 300), density=False)
 SHAPES = {"triang": [0.3], "genextreme": [-0.2], "erlang": [3], "loguniform": [0.5, 7]}
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", [f.name for f in FAMILIES if f.density and not f.is_discrete])
 def test_each_family_is_written_as_scipy_has_it(name):
     family = getattr(stats, name)
     known = family(*SHAPES.get(name, [1.7, 2.6][: family.numargs]), loc=-3, scale=2)
@@ -99,6 +99,7 @@ def test_joint_distributions(source, mean):
         (stats.gaussian_kde(DRAWS), PLANE, "1 variable"),
         (stats.multivariate_normal([0, 0], np.ones((2, 2)), True), PLANE, "singular"),
         (stats.Binomial(n=5, p=0.5), LINE, "discrete"),
+        (stats.poisson, Domain(("k",), ((0, inf),), integers=("k",)), "needs its parameters"),
         (stats.gamma, LINE, "needs its parameters"),
         (stats.gamma(-1), LINE, "one valid value"),
         (stats.norm([0, 1]), LINE, "one valid value"),

@@ -11,7 +11,7 @@ from scipy import stats
 import mce
 from mce import Continuous, Discrete, Integer, Problem, Space
 from mce.families.naming import Probes, name_of
-from mce.families.table import FAMILIES
+from mce.families.table import EXPONENTIAL
 from mce.language.text.resolving import parse_expression
 
 LINE, HALF, UNIT = Continuous("x"), Continuous("x", 0), Continuous("x", 0, 1)
@@ -72,7 +72,7 @@ MEMBERS = [
 
 def test_every_named_family_has_a_member_here():
     tested = {member.dist.name for member, _ in MEMBERS} | {"vonmises", None}
-    assert {family.name for family in FAMILIES} == tested
+    assert {family.name for family in EXPONENTIAL} == tested
 
 
 @pytest.mark.parametrize(("member", "feature"), MEMBERS, ids=[m.dist.name for m, _ in MEMBERS])

@@ -1,5 +1,5 @@
 """Priors and claims, in any of their forms, as expressions."""
 
-from mce.quadrature.inputs.forms import as_density, as_function
+from mce.quadrature.inputs.forms import as_density
 
-__all__ = ["as_density", "as_function"]
+__all__ = ["as_density"]

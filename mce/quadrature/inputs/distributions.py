@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -11,9 +10,11 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language.calculus import derivative
-from mce.language.expression.nodes import Applied, Constant, Expression, add
+from mce.language.expression.nodes import Applied, Constant, Expression, Variable, add, call
+from mce.quadrature.domain import Domain
 from mce.quadrature.inputs.families import joint_density, standard_density
 from mce.quadrature.points import Points, Split
+from mce.quadrature.singularities import prepare
 from mce.quadrature.tracing import traced
 
 _LEVELS = np.array([0.001, 0.16, 0.5, 0.84, 0.999])
@@ -21,17 +22,30 @@ _LEVELS = np.array([0.001, 0.16, 0.5, 0.84, 0.999])
 _BANDWIDTHS = 16
 # A logpdf that jumps to -inf from above this is the logarithm of a pdf that has underflowed.
 _LEAST_LOG = -800.0
+_OLDER_NAMES = {
+    "normal": "norm", "standardnormal": "norm", "studentt": "t", "weibull": "weibull_min",
+    "lognormal": "lognorm", "exponential": "expon",
+}  # fmt: skip
 
 
-def density_of(
-    distribution: Any, variables: Sequence[Expression], ends: Sequence[Any], what: str
-) -> Expression:
-    """The density at the variables, which lie between `ends`."""
+@np.errstate(all="ignore")
+def density_of(distribution: Any, domain: Domain, what: str) -> Expression:
+    """The density, or the mass, at the domain's variables."""
+    variables = tuple(map(Variable, domain.names))
+    if not _is_discrete(distribution):
+        return prepare(_density(distribution, variables, domain.ends[0], what))
+    if len(domain.integers) + len(domain.levels) < len(variables):
+        raise InputError(
+            f"The {what} is a discrete distribution, but the space has a continuous variable. "
+            "Write it as an expression or a function of all the variables."
+        )
+    return domain.prepare(_density(distribution, variables, domain.ends[0], what))
+
+
+def _density(distribution: Any, variables: tuple[Variable, ...], ends: Any, what: str) -> Any:
     from scipy import stats
 
-    if not hasattr(distribution, "logpdf") or _is_discrete(distribution):
-        raise InputError(f"The {what} is a discrete distribution, but the space is continuous.")
-    if isinstance(distribution, stats.rv_continuous):
+    if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
         if distribution.shapes:
             raise InputError(f"The {what} needs its parameters, as in {distribution.name}(2).")
         distribution = distribution()
@@ -41,19 +55,21 @@ def density_of(
             f"has {len(variables)}: {', '.join(map(str, variables))}."
         )
     if isinstance(distribution, stats.gaussian_kde):
-        return _exp(Applied("apply", tuple(variables), _Kernels(distribution, what)))
+        return call("exp", Applied("apply", variables, _Kernels(distribution, what)))
     if hasattr(distribution, "support"):
-        return _on_its_support(distribution, variables[0], ends[0], what)
-    density = joint_density(distribution, variables, what)
-    return (
-        _exp(Applied("apply", tuple(variables), _LogPdf(distribution, what)))
-        if density is None
-        else density
-    )
+        return _on_its_support(distribution, variables[0], ends, what)
+    if (density := joint_density(distribution, variables, what)) is not None:
+        return density
+    kind = _LogMass if _is_discrete(distribution) else _LogPdf
+    return call("exp", Applied("apply", variables, kind(distribution, what)))
 
 
 def _is_discrete(distribution: Any) -> bool:
-    return any(kind.__name__ == "DiscreteDistribution" for kind in type(distribution).__mro__)
+    """SciPy's newer random variables have both logpmf and logpdf."""
+    kinds = [kind.__name__ for kind in type(distribution).__mro__]
+    return "DiscreteDistribution" in kinds or not hasattr(
+        getattr(distribution, "dist", distribution), "logpdf"
+    )
 
 
 def _dimension(distribution: Any) -> int | None:
@@ -64,10 +80,6 @@ def _dimension(distribution: Any) -> int | None:
     return getattr(distribution, "dim", getattr(distribution, "d", None))
 
 
-def _exp(exponent: Expression) -> Expression:
-    return Expression("exp", (exponent,))
-
-
 def _on_its_support(distribution: Any, x: Expression, ends: Any, what: str) -> Expression:
     if hasattr(distribution, "components"):
         parts = zip(distribution.weights.tolist(), distribution.components)
@@ -76,7 +88,7 @@ def _on_its_support(distribution: Any, x: Expression, ends: Any, what: str) -> E
         lo, hi = (float(np.reshape(end, ())) for end in distribution.support())
     except (TypeError, ValueError):
         lo = hi = np.nan
-    if not lo < hi:
+    if not (lo < hi or (lo == hi and _is_discrete(distribution))):
         raise InputError(f"The {what} needs one valid value for each of its parameters.")
     if hasattr(distribution, "dist"):
         density = _frozen(distribution, x, what)
@@ -94,13 +106,17 @@ def _frozen(frozen: Any, x: Expression, what: str) -> Expression:
     family = frozen.dist
     names = (family.shapes or "").replace(",", " ").split()
     given = {"loc": 0, "scale": 1, **dict(zip([*names, "loc", "scale"], frozen.args))} | frozen.kwds
-    shapes, loc, scale = {name: given[name] for name in names}, given["loc"], float(given["scale"])
-    z = x - float(loc) if scale == 1 else (x - float(loc)) / scale
+    shapes = {name: np.asarray(given[name], float).tolist() for name in names}
+    loc, scale = float(given["loc"]), float(given["scale"])
+    z = x - loc if scale == 1 else (x - loc) / scale
     is_stock = type(family) is type(getattr(stats, family.name or "", None))
+    if _is_discrete(frozen):
+        mass = standard_density(family.name, shapes, z) if is_stock and not loc % 1 else None
+        return _by_its_masses(frozen, x, what) if mass is None else mass
     if is_stock and family.name == "truncnorm":
         inner = min(max(0.0, shapes["a"]), shapes["b"])
         level = float(family.logpdf(inner, **shapes)) + inner**2 / 2
-        density: Any = _exp(-0.5 * z**2) * _exp(Constant(level))
+        density: Any = call("exp", -0.5 * z**2) * call("exp", level)
     else:
         density = standard_density(family.name, shapes, z) if is_stock else None
     if density is None and isinstance(family, stats.rv_histogram) and hasattr(family, "_hbins"):
@@ -114,6 +130,8 @@ def _random_variable(variable: Any, x: Expression, what: str) -> Expression:
     """One of SciPy's newer classes. Their parts are not public, so what is read is confirmed."""
     from scipy import stats
 
+    if _is_discrete(variable):
+        return _by_its_masses(variable, x, what)
     try:
         density = _from_parts(variable, x, what)
     except (AttributeError, TypeError):
@@ -136,10 +154,7 @@ def _family(variable: Any) -> str:
     from scipy import stats
 
     name = repr(variable).split("(")[0].lower()
-    name = {"normal": "norm", "standardnormal": "norm", "studentt": "t"}.get(name, name)
-    name = {"weibull": "weibull_min", "lognormal": "lognorm", "exponential": "expon"}.get(
-        name, name
-    )
+    name = _OLDER_NAMES.get(name, name)
     return name if isinstance(getattr(stats, name, None), stats.rv_continuous) else ""
 
 
@@ -155,7 +170,7 @@ def _from_parts(variable: Any, x: Expression, what: str) -> Expression | None:
     if kind == "Uniform":
         return Constant(1 / float(variable.b - variable.a))
     if kind == "TruncatedDistribution":
-        return inner(x) * _exp(Constant(-float(variable.logmass)))
+        return inner(x) * call("exp", -float(variable.logmass))
     if kind == "ShiftedScaledDistribution":
         return inner((x - float(variable.loc)) / float(variable.scale)) / abs(float(variable.scale))
     if kind == "FoldedDistribution":
@@ -182,7 +197,20 @@ def _by_its_values(distribution: Any, x: Expression, what: str, is_stock: bool) 
         (logs == -np.inf).any() and not np.isfinite(logs[logs < _LEAST_LOG]).any()
     )
     applied = Applied("apply", (x,), logpdf)
-    return applied if logpdf.exponentiated else _exp(applied)
+    return applied if logpdf.exponentiated else call("exp", applied)
+
+
+def _by_its_masses(distribution: Any, k: Expression, what: str) -> Expression:
+    logpmf = _LogMass(distribution, what)
+    if (listed := getattr(getattr(distribution, "dist", None), "xk", None)) is not None:
+        logpmf.jumps = (listed + (distribution.support()[0] - listed.min())).tolist()
+    else:
+        logpmf.jumps = _quantiles(distribution)[::2]
+    return call("exp", Applied("apply", (k,), logpmf))
+
+
+def _quantiles(distribution: Any) -> list[float]:
+    return np.asarray((getattr(distribution, "ppf", None) or distribution.icdf)(_LEVELS)).tolist()
 
 
 @dataclass(eq=False)
@@ -196,7 +224,8 @@ class _LogPdf:
     def __call__(self, *columns: np.ndarray) -> np.ndarray:
         flat = [np.nan_to_num(column.ravel()) for column in columns]
         try:
-            logs = np.reshape(self._logs(flat), columns[0].shape)
+            points = flat[0] if len(flat) == 1 else np.column_stack(flat)
+            logs = np.reshape(self._logs(points), columns[0].shape)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"The {self.what} is a distribution that cannot be evaluated at points with "
@@ -204,9 +233,19 @@ class _LogPdf:
             ) from error
         return np.exp(logs) if self.exponentiated else logs
 
-    def _logs(self, columns: list[np.ndarray]) -> Any:
-        points = columns[0] if len(columns) == 1 else np.column_stack(columns)
+    def _logs(self, points: np.ndarray) -> Any:
         return self.distribution.logpdf(points)
+
+
+class _LogMass(_LogPdf):
+    """It is smooth but for the `jumps`, around which its mass lies, so it need not be scanned."""
+
+    smooth = True
+    jumps: Any = ()
+
+    def _logs(self, points: np.ndarray) -> Any:
+        logs = self.distribution.logpmf(points)
+        return np.where(np.isnan(logs), -np.inf, logs)
 
 
 class _Located(_LogPdf):
@@ -216,9 +255,8 @@ class _Located(_LogPdf):
 
     def __init__(self, distribution: Any, what: str) -> None:
         super().__init__(distribution, what)
-        inverse = getattr(distribution, "ppf", None) or distribution.icdf
         ends = [float(end) for end in distribution.support() if np.isfinite(end)]
-        first, *middle, last = np.asarray(inverse(_LEVELS)).tolist()
+        first, *middle, last = _quantiles(distribution)
         # The support may end just past the last quantile, so the cells there are graded too.
         self.landmarks = [(middle, [first, last, *ends])]
 
@@ -233,8 +271,8 @@ class _Kernels(_LogPdf):
         marks = [reduce(np.union1d, [row - 0.5, row + 0.5]) for row in marks]
         self.landmarks: Any = [((row * step).tolist(), []) for row, step in zip(marks, steps)]
 
-    def _logs(self, columns: list[np.ndarray]) -> Any:
-        return self.distribution.logpdf(np.array(columns))
+    def _logs(self, points: np.ndarray) -> Any:
+        return self.distribution.logpdf(points.T)
 
     def expression(self, *arguments: Expression) -> Expression | None:
         """Far out on a line, only the two outermost kernels count."""
@@ -244,7 +282,7 @@ class _Kernels(_LogPdf):
         outermost = [kde.dataset[0].argmin(), kde.dataset[0].argmax()]
         heights = kde.weights[outermost] / np.sqrt(2 * np.pi * variance)
         kernels = [
-            height * _exp(-((arguments[0] - centre) ** 2) / (2 * variance))
+            height * call("exp", -((arguments[0] - centre) ** 2) / (2 * variance))
             for height, centre in zip(heights.tolist(), kde.dataset[0, outermost].tolist())
         ]
         return Expression("log", (add(*kernels),))

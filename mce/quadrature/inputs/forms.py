@@ -11,11 +11,11 @@ import numpy as np
 from mce.errors import InputError
 from mce.language.expression.nodes import Applied, Expression, Variable
 from mce.language.text.resolving import parse_expression
+from mce.quadrature.discrete.encoding import has_labels
 from mce.quadrature.domain import Domain
 from mce.quadrature.inputs.distributions import density_of
-from mce.quadrature.singularities import prepare
 from mce.quadrature.tracing import traced
-from mce.spaces.priors import arguments_of, is_distribution
+from mce.spaces.priors import arguments_of, is_distribution, with_params
 
 
 def as_density(
@@ -27,27 +27,23 @@ def as_density(
         if expression.width is not None:
             raise InputError(f"The {what} must be one number per point, not a vector.")
         return domain.prepare(expression, params)
-    if getattr(source, "__name__", "") == "pdf" and _is_complete(getattr(source, "__self__", None)):
-        source = source.__self__
+    owner = getattr(source, "__self__", None)
+    if getattr(source, "__name__", "") in ("pdf", "pmf") and _is_complete(owner):
+        source = owner
     if is_distribution(source):
-        with np.errstate(all="ignore"):
-            return prepare(density_of(source, [*map(Variable, domain.names)], domain.ends, what))
-    if callable(source):
-        return as_function(source, arguments_of(source, domain.names), domain, what)
-    raise InputError(
-        f"On a continuous space the {what} must be an expression, a function or a SciPy "
-        f"distribution; this {type(source).__name__} is none of those."
-    )
-
-
-def as_function(
-    function: Callable[..., Any], names: Sequence[str], domain: Domain, what: str
-) -> Expression:
-    """A Python function of the named variables: traced if it can be, and else called."""
+        return density_of(source, domain, what)
+    if not callable(source):
+        raise InputError(
+            f"On a continuous space the {what} must be an expression, a function or a SciPy "
+            f"distribution; this {type(source).__name__} is none of those."
+        )
+    names = arguments_of(source, domain.names)
+    if not domain.is_plain:
+        source = _OfOutcomes(with_params(source, params or {}), names, domain)
     variables = tuple(map(Variable, names))
-    if (found := traced(function, variables)) is not None:
+    if (found := traced(source, variables)) is not None:
         return domain.prepare(found)
-    return Applied("apply", variables, _Function(function, what))
+    return Applied("apply", variables, _Function(source, what))
 
 
 def _is_complete(owner: Any) -> bool:
@@ -82,3 +78,22 @@ class _Function:
             return self.function(*point)
         except (ArithmeticError, ValueError):  # the math module's way to say inf or nan
             return np.nan
+
+
+@dataclass(eq=False)
+class _OfOutcomes:
+    """The user's function, given labels for their codes, and single whole numbers as integers."""
+
+    function: Callable[..., Any]
+    names: Sequence[str]
+    domain: Domain
+
+    def __call__(self, *columns: Any) -> Any:
+        return self.function(*map(self._read, columns, self.names))
+
+    def _read(self, column: Any, name: str) -> Any:
+        values = dict(self.domain.levels).get(name, ())
+        if has_labels(values):
+            return np.fromiter(values, object)[np.asarray(column).astype(int)]
+        is_whole = name in self.domain.integers or set(map(type, values)) == {int}
+        return int(column) if is_whole and isinstance(column, float) else column
