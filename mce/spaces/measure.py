@@ -73,13 +73,17 @@ class FiniteMeasure:
     `log_p`, if it is set, gives their logarithms, for the questions that tiny masses decide.
     """
 
-    log_p: Callable[[], np.ndarray] | None = None
     noise = 0.0  # a probability below this is the solver's error
 
     def __init__(
-        self, scope: Any, p: np.ndarray, params: Mapping[str, Any], total: float | None = None
+        self,
+        scope: Any,
+        p: np.ndarray,
+        params: Mapping[str, Any],
+        total: float | None = None,
+        log_p: Callable[[], np.ndarray] | None = None,
     ) -> None:
-        self.scope, self.p, self.params, self.total = scope, p, params, total
+        self.scope, self.p, self.params, self.total, self.log_p = scope, p, params, total, log_p
         self._batched = p.ndim > len(scope.shape)
         self._members = p if self._batched else p[None]
 
@@ -130,9 +134,8 @@ class FiniteMeasure:
         logs = self._member_logs()
         inside = self._on_members(evaluate, event, self.params, (logs > -np.inf).any(axis=0))
         logs = normalised_logs(np.where(inside, logs, -np.inf), tuple(range(1, logs.ndim)))
-        measure = FiniteMeasure(self.scope, np.exp(logs).reshape(self.p.shape), self.params)
-        measure.log_p = lambda: logs
-        return measure
+        p = np.exp(logs).reshape(self.p.shape)
+        return FiniteMeasure(self.scope, p, self.params, log_p=lambda: logs)
 
     def _expect_by_logs(self, expression: Expression, params: Mapping[str, Any]) -> np.ndarray:
         """Each member's mean of a scalar that is huge where the masses are tiny."""

@@ -14,8 +14,10 @@ from mce.language.statements.tabulated import frame_columns
 from mce.language.text.resolving import parse_expression
 from mce.spaces.base import Params
 from mce.spaces.frames import is_pandas
+from mce.spaces.functions import is_distribution
+from mce.spaces.kept import Kept
 from mce.spaces.labelled import by_position, reordered
-from mce.spaces.priors import is_distribution, log_weights
+from mce.spaces.priors import log_weights
 from mce.spaces.product import Space
 from mce.spaces.sample import Sample
 
@@ -76,10 +78,9 @@ def _is_whole_prior(item: Any, space: Space | Sample) -> bool:
 
 def _logs_everywhere(space: Space | Sample, member: int, prior: Any, params: Params) -> np.ndarray:
     fixed = {name: value for name, value in (params or {}).items() if not np.ndim(value)}
-    logs, mask = np.full(space.size, -np.inf), space.mask(params)
-    found = log_weights(space, prior, fixed, what=f"prior of member {member}")
-    logs[slice(None) if mask is None else mask] = 0.0 if found is None else found
-    return logs.reshape(space.shape)
+    kept = Kept(space, params)
+    logs = log_weights(space, prior, fixed, what=f"prior of member {member}")
+    return kept.spread_out(np.zeros(kept.size) if logs is None else logs, -np.inf)
 
 
 def _has_row_for_each(sample: Sample, frame: Any) -> bool:

@@ -6,10 +6,8 @@ last axis for the members of a sweep, of length 1 if the members do not differ.
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,8 +26,10 @@ from mce.language.statements.tabulated import Tabulated
 from mce.language.text.resolving import parse_expression
 from mce.spaces.base import Params
 from mce.spaces.frames import is_from_frame_library
+from mce.spaces.functions import arguments_of, is_distribution, required_arguments, with_params  # noqa: F401
+from mce.spaces.kept import Kept
 from mce.spaces.labelled import by_position, reordered
-from mce.spaces.measure import FiniteMeasure, WithMemberAxis, normalised_logs
+from mce.spaces.measure import FiniteMeasure, normalised_logs
 from mce.spaces.product import Space
 from mce.spaces.sample import Sample
 from mce.spaces.scipy_priors import log_masses
@@ -136,33 +136,18 @@ def weighted(
     space: Space | Sample, weights: Any, params: Params, what: str = "prior"
 ) -> FiniteMeasure:
     """The distribution in proportion to weights in any form, with their sum as its total."""
-    scope, mask = space.kept(params) if isinstance(space, Sample) else space, space.mask(params)
-    logs = log_weights(space, weights, params, what=what)
-    if logs is None:
-        logs = np.zeros(space.size if mask is None else np.count_nonzero(mask))
+    kept, found = Kept(space, params), log_weights(space, weights, params, what=what)
+    logs = np.zeros(kept.size) if found is None else found
     masses = np.exp(logs - logs.max())
     with np.errstate(over="ignore"):
         total = float(masses.sum() * np.exp(logs.max()))
-
-    def in_scope(values: np.ndarray, elsewhere: float) -> np.ndarray:
-        if scope is space and mask is not None:
-            values, kept = np.full(scope.size, elsewhere), values
-            values[mask] = kept
-        return values.reshape(scope.shape)
-
-    measure = FiniteMeasure(scope, in_scope(masses / masses.sum(), 0.0), params or {}, total)
-    measure.log_p = lambda: in_scope(normalised_logs(logs), -np.inf)
-    return measure
+    p = kept.spread_out(masses / masses.sum())
+    return kept.measure(p, total, lambda: kept.spread_out(normalised_logs(logs), -np.inf))
 
 
 def zero_prior(space: Space | Sample, member: str = "", what: str = "prior") -> InputError:
     kept = "" if space.where is None else " that where= keeps"
     return InputError(f"The {what} is zero on every outcome{kept}{member}. Give one some weight.")
-
-
-def is_distribution(obj: object) -> bool:
-    """Whether this behaves like a SciPy distribution, frozen or of the newer classes."""
-    return hasattr(obj, "logpmf") or hasattr(obj, "logpdf")
 
 
 def _missing(support: _Support, prior: Any) -> np.ndarray:
@@ -173,29 +158,19 @@ def _missing(support: _Support, prior: Any) -> np.ndarray:
     return np.isnan(support.log_masses(prior) if is_distribution(prior) else support.read(prior))
 
 
-class _Support:
-    """The outcomes that `where` keeps, and the ways to put a number on each."""
+class _Support(Kept):
+    """The ways to put a number on each kept outcome."""
 
     def __init__(self, space: Space | Sample, params: Params, what: str, batch: bool) -> None:
-        self.space, self.params, self.what, self.batch = space, params, what, batch
-        self.mask = space.mask(params)
-        # A sample's other rows may have missing values, so they are left out before evaluating.
-        self.scope = space.kept(params) if isinstance(space, Sample) else space
-
-    def _keep(self, values: np.ndarray) -> np.ndarray:
-        return values if self.mask is None else values[self.mask]
-
-    def _flatten(self, values: Any, members: tuple[int, ...] = ()) -> np.ndarray:
-        shape = self.scope.shape
-        flat = np.broadcast_to(values, shape + members).reshape((self.scope.size, *members))
-        return flat if self.scope is not self.space else self._keep(flat)
+        super().__init__(space, params)
+        self.what, self.batch = what, batch
 
     def refuse(self, faulty: np.ndarray, fault: str, remedy: str = "") -> None:
         """Name the first outcome at which `faulty` holds, if there is one."""
         if not faulty.any():
             return
         position, *member = np.unravel_index(faulty.argmax(), faulty.shape)
-        outcome = self.space.describe(self._keep(np.arange(self.space.size))[position])
+        outcome = self.describe(int(position))
         within = f" in member {member[0]}" if member and faulty.shape[1] > 1 else ""
         remedy = remedy or "Give it a finite value there, or leave that outcome out with where=."
         raise InputError(f"The {self.what} {fault} at {outcome}{within}. {remedy}")
@@ -212,12 +187,8 @@ class _Support:
                 "an expression, not a mix of the two."
             )
         self.space.require_unchanged(expression.names)
-        within = None
-        if self.mask is not None and self.scope is self.space:
-            within = self.mask.reshape(self.space.shape + (1,) * self.batch)
-        scope = WithMemberAxis(self.scope) if self.batch else self.scope
-        values = np.asarray(evaluator(expression, scope, self.params, within=within), dtype=float)
-        return self._flatten(values, (values.shape[-1:] or (1,)) if self.batch else ())
+        values = np.asarray(self.values(expression, self.batch, evaluator), dtype=float)
+        return self.flat(values, *(values.shape[-1:] or (1,)) if self.batch else ())
 
     def _coordinates(self, names: Sequence[str]) -> list[np.ndarray]:
         coordinates = []
@@ -228,7 +199,7 @@ class _Support:
                 column = np.array(labels, dtype=object)[column]
             elif column.dtype.kind == "f":
                 column = column.astype(float, copy=False)
-            coordinates.append(self._flatten(column))
+            coordinates.append(self.flat(column))
         return coordinates
 
     def _one_each(self, values: Any, count: int) -> np.ndarray:
@@ -249,7 +220,7 @@ class _Support:
                 logs = log_masses(distribution, coordinates)
                 if isinstance(self.space, Space) and (logs == -np.inf).any():
                     # A grid's 0.30000000000000004 would miss an atom or an edge at 0.3.
-                    meant = [self._flatten(_as_meant(self.space, n)) for n in self.space.names]
+                    meant = [self.flat(_as_meant(self.space, n)) for n in self.space.names]
                     logs = np.where(logs == -np.inf, log_masses(distribution, meant), logs)
         except (TypeError, ValueError, IndexError, RecursionError) as error:
             raise InputError(
@@ -293,9 +264,9 @@ class _Support:
             array = np.broadcast_to(array, space.shape)
         shapes = (space.shape, (space.size,))
         if array.shape in shapes:
-            return self._keep(array.reshape((-1, 1) if self.batch else -1))
+            return self.picked(array, 1) if self.batch else self.picked(array)
         if self.batch and array.shape[1:] in shapes and len(array):
-            return self._keep(array.reshape(len(array), -1).T)
+            return self.picked(array.reshape(len(array), -1).T, len(array))
         members = ", after one axis for the members of the sweep" * self.batch
         raise InputError(
             f"The {self.what} has shape {array.shape}, but it needs one value for each of the "
@@ -312,30 +283,6 @@ def _as_meant(space: Space, name: str) -> np.ndarray:
         return values
     short = np.round(values, _SHORT_DIGITS - int(np.log10(np.abs(values).max())))
     return np.where(np.abs(short - values) <= errors, short, values)
-
-
-def arguments_of(function: Callable[..., Any], names: Sequence[str]) -> Sequence[str]:
-    """The variables that a function takes: those it names, or else all of them in order."""
-    wanted = required_arguments(function)
-    return wanted if wanted and set(wanted) <= set(names) else names
-
-
-def required_arguments(function: Any) -> list[str]:
-    """The names of the arguments that have no default, if it is a function that tells."""
-    with suppress(TypeError, ValueError):
-        parameters = inspect.signature(function).parameters.values()
-        return [p.name for p in parameters if p.default is p.empty]
-    return []
-
-
-def with_params(function: Any, params: Params) -> Any:
-    """A function with the parameters that it names after its coordinates filled in."""
-    named = [name for name in required_arguments(function)[1:] if name in (params or ())]
-    if not (params and named):
-        return function
-    if any(np.ndim(params[name]) for name in named):
-        raise InputError("A function takes one value of each parameter at a time.")
-    return partial(function, **{name: params[name] for name in named})
 
 
 def _plain(coordinate: np.ndarray) -> list[Any]:
