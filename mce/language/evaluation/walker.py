@@ -119,6 +119,7 @@ class Walker:
         self.scope = scope
         self.params = params or {}
         self._columns: dict[str, Any] = {}
+        self._numbers: dict[str, Any] = {}  # the same, as floats
         self.undefined: Expression | None = None  # a comparison that met a nan
 
     def value(self, node: Expression) -> Any:
@@ -138,16 +139,22 @@ class Walker:
         if op == "not":
             return operation(self.value(args[0]))
         if op == "vector":
-            return operation(*[self.number(arg) for arg in args])
+            return operation(*map(self.number, args))
         if op == "apply":
             return operation(node.detail, *[self.fit(self._decoded(a), a, node) for a in args])
-        if op in ("mul", "div") and (events := gates(node)):
+        if op in ("mul", "div") and node.depth > 1 and (events := gates(node)):
             return self._gated(node, events)
+        if node.width is None:
+            return operation(*map(self.number, args))
         return operation(*[self.fit(self.number(arg), arg, node) for arg in args])
 
     def number(self, node: Expression) -> Any:
         """The node's value, ready for arithmetic."""
-        return _as_float(self.value(node))
+        if node.op != "variable":
+            return _as_float(self.value(node))
+        if node.detail not in self._numbers:
+            self._numbers[node.detail] = _as_float(self.value(node))
+        return self._numbers[node.detail]
 
     def require_defined(self, value: Any, root: Expression, within: np.ndarray | None) -> None:
         unknown = np.isnan(value)
@@ -179,7 +186,7 @@ class Walker:
         if node.detail not in self.params:
             raise missing_parameter(node.detail, self.params, getattr(self.scope, "names", ()))
         value = self.params[node.detail]
-        return float(value) if isinstance(value, int | float) else np.asarray(value, dtype=float)
+        return float(value) if isinstance(value, (int, float)) else np.asarray(value, dtype=float)
 
     def fit(self, value: Any, arg: Expression, parent: Expression) -> Any:
         """An argument's value, with a component axis if only its parent has one."""
@@ -233,7 +240,7 @@ class Walker:
 
 
 def _as_float(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.char not in "dg":
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.char not in "dg":
         return value.astype(float)
     return value
 
