@@ -21,8 +21,8 @@ from mce.language.text.resolving import as_assumptions, as_statistic
 from mce.language.usage_errors import brief
 from mce.limits import PROOF_SECONDS
 from mce.program.divergences import Power, divergence_named
-from mce.results.layout import Displayed, Page
-from mce.results.solution import SHOWN_LINES, Solution
+from mce.results.layout import SHOWN_LINES, Displayed, Page
+from mce.results.solution import Solution
 from mce.spaces import Sample, Space, as_space
 from mce.spaces.priors import snapshot
 

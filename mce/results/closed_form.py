@@ -23,7 +23,7 @@ from mce.language.expression.trees import replace_leaves, substitute, walk
 from mce.language.expression.vectors import component
 from mce.language.lowering.linear import Cells
 from mce.language.text.resolving import parse_expression
-from mce.program.arrays import Array
+from mce.program.arrays import Array, log_total
 from mce.program.divergences import Member
 from mce.spaces import Space
 from mce.spaces.priors import log_weights
@@ -183,7 +183,7 @@ def log_prior_mass(solution: Any) -> float:
         return 0.0 if measure is None else float(measure.log_mass)
     logs = log_weights(model.space, 1.0 if model.prior is None else model.prior, solution.params)
     assert logs is not None
-    return float(logs.max() + np.log(np.exp(logs - logs.max()).sum()))
+    return float(log_total(logs))
 
 
 def _cell(levels: dict[str, list[Any]], index: int) -> Expression:

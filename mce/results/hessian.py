@@ -14,8 +14,8 @@ from mce.language.calculus import derivative
 from mce.language.expression.nodes import Expression, add, literal
 from mce.language.expression.trees import substitute
 from mce.language.expression.vectors import component, components
+from mce.language.lowering.cells import cells_as_row
 from mce.language.lowering.parts import Cells, Row, Statement
-from mce.language.lowering.unlisted import cells_as_row
 from mce.program.arrays import Array
 from mce.results.duals import variances
 

@@ -14,6 +14,8 @@ from mce.language.usage_errors import brief
 from mce.results.spelling import encodable
 
 _WIDTH = 100
+# The rows of a table that are printed.
+SHOWN_LINES = 24
 
 
 @dataclass

@@ -6,7 +6,6 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from mce.errors import InputError, suggestion
 from mce.extras import require
 from mce.families.naming import Named
 from mce.language.expression.nodes import Expression
-from mce.language.lowering.linear import Caps, Cells, Statement
+from mce.language.lowering.linear import Cells, Statement
 from mce.language.statements.queries import Measure, value_of
 from mce.language.text.resolving import as_statistic
 from mce.limits import MAX_DRAWS
@@ -25,11 +24,10 @@ from mce.results.closed_form import ClosedForm, required
 from mce.results.family import family_of
 from mce.results.fit import Certificate, Fit, in_statement_order
 from mce.results.formula import Formula, formula_of
-from mce.results.layout import Displayed, Page, json_ready, number
-from mce.results.lines import Line, lines_of, width
+from mce.results.layout import Displayed, Page, number
+from mce.results.lines import Line
 from mce.results.noise import without_noise
-
-SHOWN_LINES = 24
+from mce.results.report import data_of, page_of, solved_lines
 
 
 class Solution(Displayed):
@@ -247,29 +245,7 @@ class Solution(Displayed):
         return self.space
 
     def _lines(self) -> Iterator[Line]:
-        fit, measures = self._fit, (self._measure(), self._prior_measure())
-        status = np.where(fit.binding, 1, 0)
-        status[fit.dependent], status[fit.forcing] = 2, 3
-        shown = dict(in_statement_order(fit.pieces, self._shown_weights))
-        codes: dict[int, Array] = {}
-        for piece in fit.pieces:
-            position = piece.statement.position
-            codes[position] = np.maximum(codes.get(position, 0), status[piece.rows])
-        for statement in self._model.statements:
-            lines = lines_of(statement, self._scope, self.params, *measures)
-            for index, line in enumerate(lines):
-                if statement.position in codes:
-                    code = codes[statement.position][index]
-                    line.status = ("slack", "binds", "redundant", "forces zeros")[code]
-                    line.multiplier = float(shown[statement.position][index])
-                else:
-                    line.status = self._nonlinear_status(statement, line)
-                if isinstance(statement.parts[0], Caps):
-                    least, greatest = self._ratio_range()
-                    line.ratios = float(least), float(greatest)
-                if statement.constraint.sd is not None:
-                    line.status = "soft"
-                yield line
+        return solved_lines(self)
 
     def _ratio_range(self) -> tuple[float, float]:
         """The least and greatest p/q, on the spaces that take a Ratio."""
@@ -301,65 +277,11 @@ class Solution(Displayed):
         return "   ".join(f"{name} {number(v)}" for name, v in values.items() if not np.isnan(v))
 
     def _page(self) -> Page:
-        heading = f"{str(self.direction).capitalize()} solution ({self._objective_text()}) "
-        heading += self._ground_text() + self._params_text
-        if self._model is None:
-            lines, count = self.statements[:SHOWN_LINES], len(self.statements)
-        else:
-            lines = list(islice(self._lines(), SHOWN_LINES))
-            count = sum(map(width, self._model.statements))
-        rows: list[Any] = [
-            [
-                line.statistic if line.label is None else f"{line.label}: {line.statistic}",
-                line.target,
-                number(line.prior),
-                _attained(line),
-                line.status,
-                number(line.multiplier),
-            ]
-            for line in lines
-        ]
-        notes = [f"{count - len(lines):,} more lines are in .table()."] * (count > len(lines))
-        notes += [f"This is {self.family}."] * (self.family is not None)
-        notes += [self._summary_text(), certificate_text(self.certificate), *self._fit.remarks]
-        if not self.has_unique_multipliers and self.has_finite_multipliers:
-            notes.append(
-                "Some lines follow from the others or from the total of 1, so the multipliers "
-                "are not unique."
-            )
-        header = ["statement", "target", "prior", "attained", "status", "multiplier"]
-        lead = [heading] if self.title else []
-        label = "p =" if self.has_finite_multipliers else "Where it is not 0, p ="
-        return Page(self.title or heading, lead, self.formula, label, header, rows, notes)
+        return page_of(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The solution as plain data, ready for JSON."""
-        names = ["title", "params", "formula", "intercept", "multipliers"]
-        names += ["has_unique_multipliers", "has_finite_multipliers", "divergence", "entropy"]
-        names += ["is_global", "is_unique"]
-        return json_ready(
-            {
-                "status": "optimal",
-                "direction": self.direction
-                if isinstance(self.direction, str)
-                else {"power": self.direction.alpha},
-                **{name: getattr(self, name) for name in names},
-                "family": self.family and {"name": self.family.name, **self.family.arguments},
-                "statements": [asdict(line) for line in self.statements],
-                "certificate": asdict(self.certificate)
-                | {"limit": self.certificate.limit._asdict()},
-                "remarks": self._fit.remarks,
-            }
-        )
-
-
-def _attained(line: Line) -> str:
-    """The attained value or range, without rounding noise beside a target of 0."""
-    if line.ratios is not None:
-        return " to ".join(number(end, 5) for end in line.ratios)
-    return (
-        "0" if line.status == "binds" and line.lower == line.upper == 0 else number(line.value, 8)
-    )
+        return data_of(self)
 
 
 def draw_count(n: Any) -> int:
@@ -369,21 +291,3 @@ def draw_count(n: Any) -> int:
     if n > MAX_DRAWS:
         raise InputError(f"At most {MAX_DRAWS:,} draws are made at once. Ask in batches.")
     return int(n)
-
-
-def certificate_text(certificate: Certificate) -> str:
-    parts = [f"residual {certificate.residual:.1e}", f"gap {certificate.gap:.1e}"]
-    if certificate.quadrature is not None:
-        parts.append(f"quadrature error {certificate.quadrature:.1e}")
-    if certificate.agreement is not None:
-        parts.append(f"Newton and conic engines agree to {certificate.agreement:.1e}")
-    else:
-        engine = "Newton" if certificate.engine == "newton" else "the conic engine"
-        parts.append(f"{engine} alone" + f" ({certificate.note})" * bool(certificate.note))
-    text = "certified: "
-    if certificate.sampled is not None:
-        text = f"checked on {certificate.sampled:,} points of a Python function: "
-    text += ", ".join(parts)
-    if certificate.limit.reason:
-        text += f"; the limit is {certificate.limit.value:.0e}, since {certificate.limit.reason}"
-    return text

@@ -11,9 +11,10 @@ import numpy as np
 
 from mce.compiling.model import Params, params_text
 from mce.language.statements.queries import Measure
-from mce.results.layout import Displayed, Page, json_ready, number
+from mce.results.layout import SHOWN_LINES, Displayed, Page, json_ready, number
 from mce.results.lines import Line
-from mce.results.solution import SHOWN_LINES, Solution, certificate_text
+from mce.results.report import certificate_text
+from mce.results.solution import Solution
 
 
 @dataclass

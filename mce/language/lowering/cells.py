@@ -12,7 +12,7 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language.evaluation.labels import as_list
-from mce.language.expression.nodes import Variable, literal
+from mce.language.expression.nodes import Expression, Variable, literal
 from mce.language.expression.printing import value_text
 from mce.language.lowering.parts import Cells, Levels, Row
 from mce.language.statements.amounts import as_amount, is_open
@@ -64,6 +64,21 @@ def lower_margin(
         return Cells(margin.names, lower, upper, None if sd is None else sd / total, total)
 
 
+def cells_as_row(cells: Cells, levels: Levels) -> Row:
+    """A table as a vector of probabilities, cell by cell."""
+    feature = _indicators(cells.names, [levels(name)[0] for name in cells.names])
+    lower = cells.lower.ravel()
+    upper = lower if cells.upper is cells.lower else cells.upper.ravel()
+    return Row(feature, lower, upper, None if cells.sd is None else cells.sd.ravel())
+
+
+def _indicators(names: tuple[str, ...], axes: list[Any]) -> Expression:
+    events = [
+        [Variable(name) == value for value in as_list(axis)] for name, axis in zip(names, axes)
+    ]
+    return literal([functools.reduce(operator.and_, cell) for cell in itertools.product(*events)])
+
+
 def _refuse_one_count(margin: Counts, count: float, cells: int) -> None:
     if cells > 1:
         raise InputError(
@@ -97,11 +112,8 @@ def _with_parameters(
             "Counts take numbers only. If a name here is a parameter, state a Marginal instead; "
             "if it is a label, put it in quotes."
         )
-    events = [
-        [Variable(name) == value for value in as_list(axis)]
-        for name, axis in zip(margin.names, axes)
-    ]
-    cells = [functools.reduce(operator.and_, cell) for cell in itertools.product(*events)]
     low = as_amount(list(lower.flat))
     high = low if upper is lower else as_amount(list(upper.flat))
-    return Row(literal(cells), low, high, None if sd is None else as_amount(list(sd.flat)))
+    return Row(
+        _indicators(margin.names, axes), low, high, None if sd is None else as_amount(list(sd.flat))
+    )

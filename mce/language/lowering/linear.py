@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from mce.errors import InputError, NotConvexError
-from mce.language.expression.nodes import Event, Expression, Variable, add, as_expression
-from mce.language.expression.variables import Continuous, Discrete
+from mce.language.expression.nodes import Variable, add, as_expression
+from mce.language.expression.variables import Continuous
 from mce.language.expression.vectors import component
 from mce.language.lowering.cells import lower_margin
 from mce.language.lowering.free_moments import not_convex
 from mce.language.lowering.free_variance import FreeVariance, searched_means
-from mce.language.lowering.moments import Lookup, UnpinnedError
+from mce.language.lowering.moments import Lookup, UnpinnedError, combined, with_pins
 from mce.language.lowering.parts import (
     Caps,
     Cells,
@@ -31,17 +29,18 @@ from mce.language.lowering.rows import (
     Bounds,
     Linear,
     Terms,
+    as_fraction,
     bounds_of,
     quantile_rows,
     rows,
-    standard_deviation_bounds,
+    share_condition,
     widened,
 )
-from mce.language.lowering.unlisted import cells_as_row
-from mce.language.statements.amounts import as_amount, has_zero, is_open, over, plus, times
+from mce.language.lowering.unlisted import lower_unlisted_margin, whole_marginal
+from mce.language.statements.amounts import as_amount, has_zero, over, plus, times
 from mce.language.statements.constraints import Comparison, Constraint, Convex, Ratio
 from mce.language.statements.densities import MarginalDensity
-from mce.language.statements.margins import Counts, Margin, Marginal
+from mce.language.statements.margins import Counts, Margin
 from mce.language.statements.statistics import Combination, E, Functional, Statistic
 from mce.language.usage_errors import brief
 
@@ -87,7 +86,7 @@ def with_pinned_moments(
 ) -> Statistic:
     """An E that equals the statistic wherever the constraints hold, if they pin what it needs."""
     if isinstance(statistic, Margin) or (
-        not _rank(statistic) and _share_condition(statistic.terms) and not statistic.is_nested
+        not _rank(statistic) and share_condition(statistic.terms) and not statistic.is_nested
     ):
         return statistic
     if any(term.kind in ("Std", "Quantile") for _, term in statistic.terms):
@@ -98,7 +97,7 @@ def with_pinned_moments(
     lowering = _Lowering(levels, variables, marginal_mean)
     lookup = lowering.lookup(lowering.finish(lowering.begin(constraints)))
     try:
-        feature, condition = _combined(
+        feature, condition = combined(
             lookup.flattened(lowering.without_totals(statistic)).terms, lookup
         )
     except UnpinnedError as error:
@@ -108,21 +107,6 @@ def with_pinned_moments(
             f"equality: add {missing} == ... to the statements."
         ) from None
     return E(plus(feature, statistic.offset), condition)
-
-
-def as_fraction(statistic: Statistic) -> tuple[Expression, Event | None]:
-    """A feature and a condition c such that the statistic is E(feature)/P(c), or E(feature)."""
-    if isinstance(statistic, Margin):
-        raise InputError(f"{statistic} is a table. Ask about its cells, as in P(x == [1, 2]).")
-    terms = statistic.terms
-    if any(term.kind not in ("E", "P") for _, term in terms) or not _share_condition(terms):
-        raise NotConvexError(
-            f"{brief(statistic)} is not linear in the distribution, nor a ratio of linear terms. "
-            "Use E and P, or a linear combination of them with one and the same given=."
-        )
-    feature = add(*[times(weight, term.operands[0]) for weight, term in terms])
-    feature, condition = plus(feature, statistic.offset), terms[0][1].given
-    return (feature if condition is None else feature * condition), condition
 
 
 class _Lowering:
@@ -180,7 +164,8 @@ class _Lowering:
         statement = Statement(position, constraint, ())
         try:
             if isinstance(constraint, MarginalDensity):
-                self._density(statement, constraint.name, constraint.density)
+                part = whole_marginal(constraint.name, constraint.density, self.variables)
+                statement.parts = (self._whole_marginal(part),)
             elif not isinstance(constraint, Comparison):
                 statement.parts = (self._whole_distribution(constraint),)
             elif isinstance(constraint.statistic, Margin):
@@ -203,26 +188,11 @@ class _Lowering:
         assert isinstance(constraint, Ratio)
         return Caps(constraint.lo, constraint.hi)
 
-    def _density(self, statement: Statement, name: str, density: Any) -> None:
-        if not isinstance(self.variables.get(name), Continuous):
-            raise InputError(
-                f"A density is the marginal of a Continuous variable, and {name} is not one. "
-                f"Give a probability for each value, as in P({name} == [0, 1]) == [0.2, 0.3]."
-            )
+    def _whole_marginal(self, part: WholeMarginal) -> WholeMarginal:
         for other in self.statements.values():
-            if isinstance(other.parts[0], WholeMarginal) and other.parts[0].name == name:
-                raise InputError(f"The marginal of {name} is stated twice.")
-        statement.parts = (WholeMarginal(name, density),)
-
-    def _declared_levels(self, name: str) -> tuple[Any, bool]:
-        variable = self.variables.get(name)
-        if not isinstance(variable, Discrete):
-            raise InputError(
-                f"Tables are for finite spaces and Discrete variables, and {name} has no list of "
-                f"values. State probabilities such as P({name} <= 1) == 0.5, or quantiles, or for "
-                f"a Continuous variable a whole density: Marginal({name}) == scipy.stats.norm()."
-            )
-        return tuple(variable.values.tolist()), True
+            if isinstance(other.parts[0], WholeMarginal) and other.parts[0].name == part.name:
+                raise InputError(f"The marginal of {part.name} is stated twice.")
+        return part
 
     def total(self) -> float | None:
         cells = None if self.first_counts is None else self.first_counts.parts[0]
@@ -244,40 +214,25 @@ class _Lowering:
         return Combination(tuple(terms), statistic.offset, statistic.width)
 
     def _margin(self, statement: Statement, constraint: Comparison, margin: Margin) -> None:
+        part: Row | Cells | WholeMarginal
         if self.levels is None:
-            return self._margin_of_unlisted(statement, constraint, margin)
-        total = None
-        if isinstance(margin, Counts) and constraint.lower is not constraint.upper:
+            part = lower_unlisted_margin(constraint, margin, self.variables)
+        elif isinstance(margin, Counts) and constraint.lower is not constraint.upper:
             if self.pins is None:
                 return
-            if self.first_counts is not None:
-                total, statement.needs = self.total(), (self.first_counts.position,)
-        part = lower_margin(constraint, margin, self.levels, total)
-        statement.parts = (part,)
+            statement.needs = () if self.first_counts is None else (self.first_counts.position,)
+            part = lower_margin(constraint, margin, self.levels, self.total())
+        else:
+            part = lower_margin(constraint, margin, self.levels, None)
+        statement.parts = (self._whole_marginal(part) if isinstance(part, WholeMarginal) else part,)
         if isinstance(part, Row):
-            self._note(
-                Linear(part.feature, None, Bounds(part.lower, part.upper, part.sd)), statement
-            )
-        elif part.total is not None and self.first_counts is None:
+            bounds = Bounds(part.lower, part.upper, part.sd)
+            self._note(Linear(part.feature, None, bounds), statement)
+        elif isinstance(part, Cells) and part.total is not None and self.first_counts is None:
             self.first_counts = statement
 
-    def _margin_of_unlisted(
-        self, statement: Statement, constraint: Comparison, margin: Margin
-    ) -> None:
-        target, name = constraint.lower, margin.names[0]
-        is_level = isinstance(target, float | Expression) and target is constraint.upper
-        single = isinstance(margin, Marginal) and len(margin.names) == 1 and constraint.sd is None
-        if is_level and single and isinstance(self.variables.get(name), Continuous):
-            return self._density(statement, name, as_expression(target))
-        if isinstance(margin, Counts) and self.variables:
-            raise InputError("Counts are for finite spaces and samples. State a Marginal.")
-        part = lower_margin(constraint, margin, self._declared_levels, None)
-        row = part if isinstance(part, Row) else cells_as_row(part, self._declared_levels)
-        statement.parts = (row,)
-        self._note(Linear(row.feature, None, Bounds(row.lower, row.upper, row.sd)), statement)
-
     def _comparison(self, statement: Statement, constraint: Comparison) -> None:
-        if any(term.kind == "Total" for _, term in constraint.statistic.terms):
+        if "Total" in [term.kind for _, term in constraint.statistic.terms]:
             if self.pins is None:
                 return
             constraint = constraint.changed(statistic=self.without_totals(constraint.statistic))
@@ -299,13 +254,13 @@ class _Lowering:
             )
             self._note_stated(terms, bounds, statement)
             return
-        elif _rank(constraint.statistic) == 0 and _share_condition(terms):
+        elif _rank(constraint.statistic) == 0 and share_condition(terms):
             linear = Linear(add(*[times(w, t.operands[0]) for w, t in terms]), term.given, bounds)
         elif self.pins is None:
             return
         else:
             lookup = self.lookup(self.pins)
-            linear = _with_pins(constraint, bounds, lookup)
+            linear = with_pins(constraint, bounds, lookup)
             statement.needs = tuple(sorted({*statement.needs, *lookup.needs}))
         if width := constraint.statistic.width:
             linear = linear._replace(feature=widened(linear.feature, width))
@@ -348,42 +303,3 @@ def _rank(statistic: Statistic) -> int:
     if isinstance(statistic, Margin):
         return 0
     return max(_RANKS.get(term.kind, 2) for _, term in statistic.terms)
-
-
-def _share_condition(terms: Terms) -> bool:
-    return len({None if term.given is None else term.given.key for _, term in terms}) == 1
-
-
-def _with_pins(constraint: Comparison, bounds: Bounds, lookup: Lookup) -> Linear:
-    terms: Terms = constraint.statistic.terms
-    if any(term.kind == "Std" for _, term in terms):
-        terms, bounds = standard_deviation_bounds(constraint, bounds)
-    if len(terms) > 1:
-        return Linear(*_combined(terms, lookup), bounds)
-    weight, term = terms[0]
-    if bounds.sd is None and all(is_open(end) or _is_zero(end) for end in bounds[:2]):
-        return Linear(times(weight, lookup.signed_like(term)), term.given, bounds)
-    feature, scale = lookup.product_of_deviations(term)
-    scaled = bounds.map(lambda bound: times(scale, bound), sd=True)
-    return Linear(times(weight, feature), term.given, scaled)
-
-
-def _is_zero(amount: Any) -> bool:
-    return not isinstance(amount, Expression) and not np.any(amount)
-
-
-def _combined(terms: Terms, lookup: Lookup) -> tuple[Expression, Event | None]:
-    """The feature, and the condition, whose mean is the sum of the terms."""
-    shared = _share_condition(terms)
-    features = []
-    for weight, term in terms:
-        feature, scale = lookup.product_of_deviations(term)
-        feature = times(weight, feature)
-        if not shared and term.given is not None:
-            # Under different conditions, each mean is linear once its condition's mass is known.
-            mass = lookup.mean(term.given, None)
-            if has_zero(mass):
-                raise InputError(f"The condition {brief(term.given)} is stated to be impossible.")
-            feature, scale = feature * term.given, times(scale, mass)
-        features.append(over(feature, scale))
-    return add(*features), terms[0][1].given if shared else None

@@ -4,19 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from mce.errors import InputError, NotConvexError
-from mce.language.expression.nodes import Event, Expression
+from mce.language.expression.nodes import Event, Expression, add
 from mce.language.expression.vectors import components
 from mce.language.lowering.pinning import Pins
+from mce.language.lowering.rows import (
+    Bounds,
+    Linear,
+    Terms,
+    share_condition,
+    standard_deviation_bounds,
+)
 from mce.language.statements.amounts import (
     Amount,
     as_amount,
     has_zero,
+    is_open,
     over,
     plus,
     square_root,
     times,
 )
+from mce.language.statements.constraints import Comparison
 from mce.language.statements.statistics import E, Functional, P, Statistic, Var, with_inner_values
 from mce.language.usage_errors import brief
 
@@ -125,3 +136,39 @@ class Lookup:
             return None
         self.needs |= pin.needs
         return pin.value
+
+
+def with_pins(constraint: Comparison, bounds: Bounds, lookup: Lookup) -> Linear:
+    """A comparison of moments as bounds on one mean."""
+    terms: Terms = constraint.statistic.terms
+    if any(term.kind == "Std" for _, term in terms):
+        terms, bounds = standard_deviation_bounds(constraint, bounds)
+    if len(terms) > 1:
+        return Linear(*combined(terms, lookup), bounds)
+    weight, term = terms[0]
+    if bounds.sd is None and all(is_open(end) or _is_zero(end) for end in bounds[:2]):
+        return Linear(times(weight, lookup.signed_like(term)), term.given, bounds)
+    feature, scale = lookup.product_of_deviations(term)
+    scaled = bounds.map(lambda bound: times(scale, bound), sd=True)
+    return Linear(times(weight, feature), term.given, scaled)
+
+
+def _is_zero(amount: Any) -> bool:
+    return not isinstance(amount, Expression) and not np.any(amount)
+
+
+def combined(terms: Terms, lookup: Lookup) -> tuple[Expression, Event | None]:
+    """The feature, and the condition, whose mean is the sum of the terms."""
+    shared = share_condition(terms)
+    features = []
+    for weight, term in terms:
+        feature, scale = lookup.product_of_deviations(term)
+        feature = times(weight, feature)
+        if not shared and term.given is not None:
+            # Under different conditions, each mean is linear once its condition's mass is known.
+            mass = lookup.mean(term.given, None)
+            if has_zero(mass):
+                raise InputError(f"The condition {brief(term.given)} is stated to be impossible.")
+            feature, scale = feature * term.given, times(scale, mass)
+        features.append(over(feature, scale))
+    return add(*features), terms[0][1].given if shared else None

@@ -13,10 +13,12 @@ from mce.language.usage_errors import brief
 
 def parameters_of(statement: Statement) -> set[str]:
     """Its own parameters, and those of the moments that other statements pin for it."""
-    values = [
-        getattr(part, field) for part in statement.parts for field in part.__dataclass_fields__
-    ]
-    return {name for value in values if isinstance(value, Expression) for name in value.parameters}
+    names: set[str] = set()
+    for part in statement.parts:
+        for field in part.__dataclass_fields__:
+            if isinstance(value := getattr(part, field), Expression):
+                names |= value.parameters
+    return names
 
 
 def require_parameters(

@@ -10,12 +10,13 @@ import numpy as np
 
 from mce.errors import InputError, NotConvexError
 from mce.language.expression.exact import Form, form_of
-from mce.language.expression.nodes import Event, Expression, as_expression
+from mce.language.expression.nodes import Event, Expression, add, as_expression
 from mce.language.expression.trees import walk
 from mce.language.expression.vectors import components
 from mce.language.lowering.parts import Row
 from mce.language.statements.amounts import Amount, equals, is_open, over, plus, times
 from mce.language.statements.constraints import Comparison
+from mce.language.statements.margins import Margin
 from mce.language.statements.statistics import Functional, Statistic
 from mce.language.usage_errors import brief
 
@@ -186,3 +187,22 @@ def _not_linear(what: str) -> InputError:
         f"{what} is not linear in the distribution, so it cannot be soft. "
         "Give it a range with between, or soften an E, a P or a Var without given=."
     )
+
+
+def share_condition(terms: Terms) -> bool:
+    return len({None if term.given is None else term.given.key for _, term in terms}) == 1
+
+
+def as_fraction(statistic: Statistic) -> tuple[Expression, Event | None]:
+    """A feature and a condition c such that the statistic is E(feature)/P(c), or E(feature)."""
+    if isinstance(statistic, Margin):
+        raise InputError(f"{statistic} is a table. Ask about its cells, as in P(x == [1, 2]).")
+    terms = statistic.terms
+    if any(term.kind not in ("E", "P") for _, term in terms) or not share_condition(terms):
+        raise NotConvexError(
+            f"{brief(statistic)} is not linear in the distribution, nor a ratio of linear terms. "
+            "Use E and P, or a linear combination of them with one and the same given=."
+        )
+    feature = add(*[times(weight, term.operands[0]) for weight, term in terms])
+    feature, condition = plus(feature, statistic.offset), terms[0][1].given
+    return (feature if condition is None else feature * condition), condition

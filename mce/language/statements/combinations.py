@@ -253,8 +253,9 @@ class Functional(Statistic):
 
     @property
     def is_nested(self) -> bool:
-        parts = self.operands if self.given is None else (*self.operands, self.given)
-        return any(STATISTIC in part.parameters for part in parts)
+        first, last, given = self.operands[0], self.operands[-1], self.given
+        inside = STATISTIC in first.parameters or STATISTIC in last.parameters
+        return inside or (given is not None and STATISTIC in given.parameters)
 
     def with_features(self, change: Callable[[Expression], Expression]) -> Functional:
         given = None if self.given is None else change(self.given)
