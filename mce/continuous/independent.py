@@ -14,7 +14,7 @@ from mce.continuous.system import System
 from mce.errors import Error, InfeasibleError, NotAttainedError, SolverError, UnboundedError
 from mce.language.expression.nodes import Constant, Expression
 from mce.proof.pass_rule import limit_needed
-from mce.quadrature.multivariate.algebra import factors, product
+from mce.quadrature.algebra import factors, product
 from mce.quadrature.multivariate.choice import coupled_density
 from mce.quadrature.multivariate.coupling import groups_of, restricted, split_product
 from mce.quadrature.multivariate.product_density import ProductDensity

@@ -13,9 +13,9 @@ from mce.language.evaluation.values import unknown_variable
 from mce.language.expression.nodes import Expression
 from mce.language.expression.variables import Discrete, Integer
 from mce.language.expression.vectors import components
+from mce.quadrature.algebra import with_logarithms_split
 from mce.quadrature.discrete.encoding import codes_of, encoded
 from mce.quadrature.discrete.gamma_ratios import with_gamma_ratios_as_betas
-from mce.quadrature.multivariate.algebra import with_logarithms_split
 from mce.quadrature.points import Points
 from mce.quadrature.singularities import prepare
 

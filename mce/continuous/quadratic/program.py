@@ -9,8 +9,9 @@ import numpy as np
 import scipy
 
 from mce.continuous.system import System
-from mce.quadrature.multivariate.algebra import logarithm, quadratic
+from mce.quadrature.algebra import logarithm
 from mce.quadrature.multivariate.forms import Forms, Normal
+from mce.quadrature.polynomial import quadratic
 from mce.solvers.newton.loop import Persistence
 from mce.solvers.newton.partition import minimise
 

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mce.language.expression.nodes import Constant, Expression, add
+from mce.quadrature import algebra
 from mce.quadrature.intervals import enclose
 from mce.quadrature.marginals.axis import Axis
-from mce.quadrature.multivariate import algebra
 from mce.quadrature.points import Points
+from mce.quadrature.polynomial import Polynomial, expand
 from mce.quadrature.singularities import critical, nodes_of
 
 # Sorted nodes give a product's bounds with an error that falls as the square of their spacing.
@@ -83,13 +84,13 @@ def _separated(feature: Expression, axes: Sequence[Axis]) -> tuple[list, list] |
     """The terms in one variable, and the two factors of the rest if there is any."""
     atoms: dict[object, tuple[int, Expression]] = {}
 
-    def atom(node: Expression) -> algebra.Polynomial | None:
+    def atom(node: Expression) -> Polynomial | None:
         if len(node.names) == 1:
             return {(atoms.setdefault(node.key, (len(atoms), node))[0],): 1.0}
         opened = algebra.as_arithmetic(node)
-        return None if opened is None else algebra.expand(opened, atom)
+        return None if opened is None else expand(opened, atom)
 
-    if (polynomial := algebra.expand(feature, atom)) is None:
+    if (polynomial := expand(feature, atom)) is None:
         return None
     nodes, alone, mixed = [node for _, node in atoms.values()], [], {}
     for monomial, weight in polynomial.items():

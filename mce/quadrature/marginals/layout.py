@@ -16,7 +16,7 @@ from mce.language.usage_errors import brief
 from mce.quadrature.marginals.axis import Axis
 from mce.quadrature.marginals.panels import Panels
 from mce.quadrature.marginals.stated import first_panels
-from mce.quadrature.multivariate.algebra import affine
+from mce.quadrature.polynomial import affine
 from mce.quadrature.rule import ONE, Domain, rule_for
 from mce.quadrature.singularities import ZERO, critical, nodes_of, prepare
 

@@ -13,9 +13,9 @@ from mce.errors import SolverError
 from mce.language.expression.nodes import Expression, Variable, join
 from mce.language.expression.trees import substitute, walk
 from mce.language.usage_errors import brief
+from mce.quadrature.algebra import terms
 from mce.quadrature.marginals.axis import Axis
 from mce.quadrature.marginals.panels import Curve
-from mce.quadrature.multivariate.algebra import terms
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.rule import Density, Domain, Moments, prepare, rule_for
 

@@ -19,11 +19,11 @@ from mce.errors import SolverError
 from mce.language.expression.nodes import Applied, Constant, Expression, Variable
 from mce.language.expression.trees import substitute
 from mce.proof.pass_rule import STRICT
+from mce.quadrature.algebra import product
 from mce.quadrature.marginals.axis import Axis
 from mce.quadrature.marginals.estimate import PinnedEstimate
 from mce.quadrature.marginals.layout import first_axes
 from mce.quadrature.marginals.pinned_density import PinnedDensity
-from mce.quadrature.multivariate.algebra import product
 from mce.quadrature.rule import Domain
 from mce.quadrature.singularities import prepare
 

@@ -11,8 +11,8 @@ from mce.errors import InputError, SolverError
 from mce.language.expression.nodes import Expression
 from mce.language.usage_errors import brief
 from mce.quadrature.marginals.panels import Panels
-from mce.quadrature.multivariate.algebra import affine
 from mce.quadrature.points import Points, Split
+from mce.quadrature.polynomial import affine
 from mce.quadrature.rule import Density, Domain, density_for
 from mce.quadrature.singularities import critical
 

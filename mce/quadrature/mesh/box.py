@@ -17,8 +17,8 @@ from mce.language.expression.kernels import is_boolean
 from mce.language.expression.nodes import Expression
 from mce.language.expression.operations import OPERATIONS
 from mce.quadrature.domain import Domain
-from mce.quadrature.multivariate.algebra import Polynomial, expand
 from mce.quadrature.points import whole_power
+from mce.quadrature.polynomial import Polynomial, expand
 from mce.quadrature.singularities import nodes_of
 
 _ARITHMETIC = frozenset(("add", "mul", "neg", "variable", "and", "or", "not"))

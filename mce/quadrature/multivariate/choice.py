@@ -9,8 +9,8 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression
+from mce.quadrature.algebra import factors, terms
 from mce.quadrature.discrete.choice import discrete_rule
-from mce.quadrature.multivariate.algebra import factors, terms
 from mce.quadrature.multivariate.coupling import MOST_COUPLED, Group, groups_of, too_many
 from mce.quadrature.multivariate.gaussian import GaussianDensity, is_gaussian
 from mce.quadrature.multivariate.product_density import ProductDensity

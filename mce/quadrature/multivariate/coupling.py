@@ -8,8 +8,8 @@ from dataclasses import replace
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression, add, join
 from mce.language.usage_errors import brief
+from mce.quadrature.algebra import factors, product, terms
 from mce.quadrature.domain import Domain
-from mce.quadrature.multivariate.algebra import factors, product, terms
 from mce.quadrature.singularities import ZERO
 
 Group = tuple[str, ...]

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from mce.language.expression.nodes import Expression
-from mce.quadrature.multivariate.algebra import polynomial
+from mce.quadrature.polynomial import polynomial
 
 # A pivot below this share of its diagonal entry is the rounding error of 0.
 _SINGULAR = 1e-14

@@ -10,11 +10,12 @@ import numpy as np
 
 from mce.errors import SolverError
 from mce.language.expression.nodes import Expression
-from mce.quadrature.multivariate import algebra
+from mce.quadrature import algebra
 from mce.quadrature.multivariate.coupling import MOST_COUPLED, unanswerable
 from mce.quadrature.multivariate.forms import Forms, Normal
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.multivariate.reduction import normal_expression, reduction, whole_space
+from mce.quadrature.polynomial import Polynomial, polynomial, quadratic
 from mce.quadrature.rule import Domain, Moments
 
 # The mean absolute deviation of a quadratic form is about this share of its standard deviation.
@@ -40,7 +41,7 @@ def exponent_of(expression: Expression) -> Expression | None:
 def is_gaussian(domain: Domain, expression: Expression) -> bool:
     if not is_whole_space(domain) or (exponent := exponent_of(expression)) is None:
         return False
-    found = algebra.polynomial(exponent, domain.names, 2)
+    found = polynomial(exponent, domain.names, 2)
     return found is not None and bool(np.isfinite(list(found.values())).all())
 
 
@@ -52,7 +53,7 @@ class GaussianDensity(JointDensity):
         """None if the integral is infinite. It is read twice, the second time about its mean."""
         exponent, origin = algebra.logarithm(self.expression), np.zeros(len(self.domain.names))
         for _ in range(2):
-            form = algebra.quadratic(exponent, self.domain.names, origin)
+            form = quadratic(exponent, self.domain.names, origin)
             if form is None or (normal := Normal.of(form)) is None:
                 return None
             origin = origin + normal.mean
@@ -87,7 +88,7 @@ class GaussianDensity(JointDensity):
 
     def mean(self, feature: Expression) -> float:
         normal, names = self._proper, self.domain.names
-        if (found := algebra.polynomial(feature, names, np.inf, normal.mean)) is not None:
+        if (found := polynomial(feature, names, np.inf, normal.mean)) is not None:
             return _mean_of_polynomial(found, normal.covariance)
         if len(terms := algebra.terms(feature)) > 1:
             return sum(self.mean(term) if term.names else float(term) for term in terms)
@@ -150,7 +151,7 @@ class GaussianDensity(JointDensity):
         return None
 
 
-def _mean_of_polynomial(found: algebra.Polynomial, covariance: np.ndarray) -> float:
+def _mean_of_polynomial(found: Polynomial, covariance: np.ndarray) -> float:
     """Isserlis's theorem, for a polynomial in the distances from the mean."""
 
     @cache

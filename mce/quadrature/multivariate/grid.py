@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.quadrature.multivariate.algebra import affine
 from mce.quadrature.multivariate.patches import Patch, on_limit
 from mce.quadrature.points import Points, Split
+from mce.quadrature.polynomial import affine
 
 # The standard deviations from the centre at which spacing turns from even to geometric.
 BEND = 2.0

@@ -13,7 +13,7 @@ from mce.language.evaluation.values import unknown_variable
 from mce.language.expression.nodes import Event, Expression
 from mce.language.expression.vectors import components
 from mce.language.usage_errors import brief
-from mce.quadrature.multivariate.algebra import factors, logarithm, product
+from mce.quadrature.algebra import factors, logarithm, product
 from mce.quadrature.multivariate.coupling import MOST_COUPLED, groups_of
 from mce.quadrature.points import Points, Split
 from mce.quadrature.rule import Domain

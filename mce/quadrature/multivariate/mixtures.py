@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mce.language.expression.nodes import Expression
-from mce.quadrature.multivariate.algebra import factors, terms
+from mce.quadrature.algebra import factors, terms
 from mce.quadrature.multivariate.grid import Grid
 from mce.quadrature.multivariate.patches import Patch
 

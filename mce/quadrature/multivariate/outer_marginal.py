@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Applied, Expression, Variable, add
-from mce.quadrature.multivariate.algebra import product
+from mce.quadrature.algebra import product
 from mce.quadrature.multivariate.cubature import Sums
 from mce.quadrature.multivariate.grid import (
     FARTHEST,

@@ -16,8 +16,8 @@ from mce.language.expression.nodes import Event, Expression
 from mce.language.expression.trees import gates, walk
 from mce.language.usage_errors import brief
 from mce.quadrature.domain import Domain
-from mce.quadrature.multivariate.algebra import affine, polynomial, quadratic
 from mce.quadrature.points import Points, Split
+from mce.quadrature.polynomial import affine, polynomial, quadratic
 from mce.quadrature.singularities import critical
 
 # For each variable, its lower and upper limit in the earlier ones; None if infinite.

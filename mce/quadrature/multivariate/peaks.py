@@ -15,9 +15,10 @@ import numpy as np
 
 from mce.language.expression.nodes import Event, Expression
 from mce.language.expression.trees import walk
-from mce.quadrature.multivariate.algebra import affine, factors
+from mce.quadrature.algebra import factors
 from mce.quadrature.multivariate.grid import Grid, PatchPoints
 from mce.quadrature.points import whole_power
+from mce.quadrature.polynomial import affine
 from mce.quadrature.singularities import critical, is_sampled, nodes_of
 
 # At points with these log weights: the logarithm of each one's share, and its signed factors.

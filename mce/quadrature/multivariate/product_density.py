@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Constant, Event, Expression
-from mce.quadrature.multivariate import algebra
+from mce.quadrature import algebra
 from mce.quadrature.multivariate.coupling import (
     MOST_COUPLED,
     Group,
@@ -23,6 +23,7 @@ from mce.quadrature.multivariate.coupling import (
 from mce.quadrature.multivariate.gaussian import is_gaussian
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.points import whole_power
+from mce.quadrature.polynomial import Polynomial, expand
 from mce.quadrature.rule import ONE, Density, Domain, Moments
 
 # The density of a group that is to be integrated in one piece.
@@ -128,12 +129,12 @@ class ProductDensity(JointDensity):
     def _mean_of_polynomial(self, feature: Expression) -> float | None:
         """The mean of a polynomial in functions of single groups, each taken about its mean."""
         atoms: list[Expression] = []
-        known: dict[Hashable, algebra.Polynomial] = {}
+        known: dict[Hashable, Polynomial] = {}
 
-        def atom(node: Expression) -> algebra.Polynomial | None:
+        def atom(node: Expression) -> Polynomial | None:
             if len(self._owners(node)) > 1:
                 opened = algebra.as_arithmetic(node)
-                return None if opened is None else algebra.expand(opened, atom)
+                return None if opened is None else expand(opened, atom)
             if node.key not in known:
                 centre = 0.0 if isinstance(node, Event) else self.mean(node)
                 centre = centre if np.isfinite(centre) else 0.0
@@ -141,7 +142,7 @@ class ProductDensity(JointDensity):
                 atoms.append(node - centre)
             return known[node.key]
 
-        if (polynomial := algebra.expand(feature, atom)) is None:
+        if (polynomial := expand(feature, atom)) is None:
             return None
         total, means = 0.0, {}
         for monomial, weight in polynomial.items():

@@ -9,9 +9,9 @@ import numpy as np
 
 from mce.language.expression.nodes import Constant, Event, Expression, Variable, add
 from mce.language.expression.trees import substitute, walk
-from mce.quadrature.multivariate import algebra
 from mce.quadrature.multivariate.coupling import MOST_COUPLED
 from mce.quadrature.multivariate.forms import Normal
+from mce.quadrature.polynomial import affine, linear_expression, polynomial, quadratic
 from mce.quadrature.rule import Domain
 from mce.quadrature.singularities import critical
 
@@ -37,7 +37,7 @@ def reduction(feature: Expression, names: Sequence[str], normal: Normal) -> Redu
         """The feature's largest parts of this degree, in independent standard normal variables."""
         parts = _parts(feature, names, degree).items()
         return {
-            key: root.T @ np.asarray(algebra.quadratic(part, names, normal.mean)) @ root
+            key: root.T @ np.asarray(quadratic(part, names, normal.mean)) @ root
             for key, part in parts
         }
 
@@ -54,7 +54,7 @@ def reduction(feature: Expression, names: Sequence[str], normal: Normal) -> Redu
 
 def _has_curved_jump(feature: Expression, names: Sequence[str]) -> bool:
     cuts = critical(node for node in walk(feature) if isinstance(node, Event))
-    return any(algebra.affine(cut, names) is None for cut, _ in cuts)
+    return any(affine(cut, names) is None for cut, _ in cuts)
 
 
 def _axes(forms: dict[Hashable, np.ndarray]) -> Iterator[np.ndarray]:
@@ -101,7 +101,7 @@ def _radial(
             along = [Constant(curvature) * (z + drift / curvature) ** 2]
         level = form[0, 0] - lowest
         level *= abs(level) > _DEPENDENT * (_DEPENDENT * abs(slope) + abs(lowest))
-        parts[key] = add(*along, algebra.linear_expression(np.array([level, slope]), [square.name]))
+        parts[key] = add(*along, linear_expression(np.array([level, slope]), [square.name]))
     density = square ** (freedom / 2 - 1) * Expression("exp", (square / -2.0,))
     domain = Domain((square.name,), ((0.0, np.inf),))
     if axis.any():
@@ -123,7 +123,7 @@ def _linear(feature: Expression, forms: dict[Hashable, np.ndarray]) -> Reduction
     for key, row in rows.items():
         slopes = np.linalg.lstsq(basis.T, row)[0]
         slopes[abs(slopes) <= _DEPENDENT * abs(slopes).max(initial=0.0)] = 0.0
-        parts[key] = algebra.linear_expression(np.append(forms[key][0, 0], slopes), scores)
+        parts[key] = linear_expression(np.append(forms[key][0, 0], slopes), scores)
     density = normal_expression(scores, np.zeros(len(scores)), basis @ basis.T)
     return Reduction(whole_space(scores), density, _replaced(feature, parts)) if scores else None
 
@@ -136,7 +136,7 @@ def normal_expression(names: Sequence[str], mean: np.ndarray, covariance: np.nda
     """Proportional to the normal density, as the exponential of a sum of squares."""
     whitening = np.linalg.inv(np.linalg.cholesky(covariance))
     centred = {name: Variable(name) - float(at) for name, at in zip(names, mean)}
-    rows = [algebra.linear_expression(np.append(0.0, row), names) for row in np.tril(whitening)]
+    rows = [linear_expression(np.append(0.0, row), names) for row in np.tril(whitening)]
     squares = [substitute(row, centred) ** 2 for row in rows]
     return Expression("exp", (Constant(-0.5) * add(*squares),))
 
@@ -144,7 +144,7 @@ def normal_expression(names: Sequence[str], mean: np.ndarray, covariance: np.nda
 def _parts(node: Expression, names: Sequence[str], degree: int) -> dict[Hashable, Expression]:
     if not node.names:
         return {}
-    if algebra.polynomial(node, names, degree) is not None:
+    if polynomial(node, names, degree) is not None:
         return {node.key: node}
     return {key: part for arg in node.args for key, part in _parts(arg, names, degree).items()}
 

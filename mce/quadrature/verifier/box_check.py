@@ -12,7 +12,7 @@ from mce.language.expression.nodes import Expression, add
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.box import NEGLIGIBLE, Axis, Box, polynomial, straight_cuts
 from mce.quadrature.moments import Moments
-from mce.quadrature.multivariate.algebra import Polynomial
+from mce.quadrature.polynomial import Polynomial
 from mce.quadrature.verifier.enclosure import factors
 
 # By dimension: the nodes on a whole line, and else the panels and the nodes in each.
