@@ -11,11 +11,9 @@ from typing import Any, cast
 import numpy as np
 
 from mce import limits
-from mce.compiling.model import Params
 from mce.compiling.pieces import Piece, number
 from mce.compiling.sparse import is_gated, sparse_conditional, sparse_rows
 from mce.errors import InputError
-from mce.language.evaluation.values import evaluate
 from mce.language.expression.nodes import Expression
 from mce.language.expression.trees import walk
 from mce.language.expression.vectors import components
@@ -26,7 +24,8 @@ from mce.program.features import Codes, Dense, Features, PerMember, Sparse, Tabl
 from mce.program.features.tables import Table
 from mce.program.program import COPIED_ENTRIES
 from mce.spaces import Sample, Space
-from mce.spaces.measure import FiniteMeasure, WithMemberAxis, is_swept, joint_codes
+from mce.spaces.kept import Kept
+from mce.spaces.measure import is_swept, joint_codes
 from mce.spaces.priors import weighted
 
 # A sample's column of this length is worth using where it lies, in an operator of its own.
@@ -39,53 +38,13 @@ _WHOLE_TABLE = 1024
 _MANY_EVENTS = 32
 
 
-class Ground:
-    """The outcomes that `where` keeps. A sample's `scope` has only those; a product's has all."""
-
-    def __init__(self, space: Space | Sample, params: Params) -> None:
-        self.space, self.params = space, params
-        self.mask = space.mask(params)
-        self.places = None if self.mask is None else np.flatnonzero(self.mask)
-        self.size = space.size if self.places is None else len(self.places)
-        self.scope = space.kept(params) if isinstance(space, Sample) else space
-        self._cut = self.places if self.scope is space else None
-
-    def spread_out(self, masses: Array) -> Array:
-        """Values on the kept outcomes, last axis, in the space's shape with 0 elsewhere."""
-        if self.places is not None:
-            whole = np.zeros((*masses.shape[:-1], self.space.size))
-            whole[..., self.places] = masses
-            masses = whole
-        return masses.reshape(*masses.shape[:-1], *self.space.shape)
-
-    def measure(self, p: Array, total: float | None = None) -> FiniteMeasure:
-        """Masses in the space's shape, after any batch axis, as something to take statistics of."""
-        kept = p if self.scope is self.space else p[..., self.places]
-        return FiniteMeasure(self.scope, kept, self.params, total)
+class Ground(Kept):
+    """The kept outcomes, with the operators of features on them."""
 
     def masses_of(self, prior: Any) -> Array:
         """A prior in any form, normalised and in the space's shape. None is uniform."""
         p = weighted(self.space, prior, self.params).p
         return p if self.scope is self.space else self.spread_out(p)
-
-    def describe(self, outcome: int) -> str:
-        return self.space.describe(outcome if self.places is None else self.places[outcome])
-
-    def values(self, expression: Expression, swept: bool = False) -> Any:
-        """The expression on the scope, before broadcasting."""
-        within = None
-        if self._cut is not None and self.mask is not None:
-            within = self.mask.reshape(self.space.shape + (1,) * swept)
-        scope = WithMemberAxis(self.scope) if swept else self.scope
-        return evaluate(expression, scope, self.params, within=within)
-
-    def flat(self, values: Any, *tail: int) -> Array:
-        """Values with one row per kept outcome, and trailing axes of lengths `tail`."""
-        shape = self.scope.shape + tail
-        if values.shape != shape:
-            values = np.broadcast_to(values, shape)
-        values = values.reshape(self.scope.size, *tail)
-        return values if self._cut is None else values[self._cut]
 
     def feature(self, piece: Piece, swept: bool = False) -> Any:
         """A Row's values, with the component axis last even for a scalar."""

@@ -15,7 +15,6 @@ from mce.compiling.operators import Ground
 from mce.compiling.pieces import pieces_of
 from mce.errors import Error, InputError
 from mce.finite import FiniteSolution
-from mce.finite.distribution import measure_of
 from mce.program.arrays import Array
 from mce.results.fit import Certificate, Fit, in_statement_order
 from mce.results.layout import Displayed, Page, number
@@ -184,8 +183,9 @@ class Sweep(Displayed):
         where = self.space.where
         if self._p is None or (where is not None and where.parameters):
             return self._each(lambda solution: solution.evaluate(statistic))
-        ground = Ground(self.space, self.params)
-        return measure_of(ground, self._p, lambda: self.log_p, self._total).value(statistic)
+        measure = Ground(self.space, self.params).measure(self._p, self._total, lambda: self.log_p)
+        measure.require_unchanged()
+        return measure.value(statistic)
 
     def plot(self, statistic: Any = None, **options: Any) -> Any:
         """Draw a statistic, or the divergence, over the sweep; see `mce.plots.sweep`."""
