@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mce.language.evaluation.values import unknown_variable
-from mce.language.expression.nodes import Expression
+from mce.language.expression.nodes import Expression, join
 from mce.language.expression.variables import Discrete, Integer
 from mce.language.expression.vectors import components
 from mce.quadrature.algebra import with_logarithms_split
@@ -87,6 +87,13 @@ class Domain:
             return prepare(node, params)
         node = prepare(encoded(node, self.integers, dict(self.levels), params), params)
         return with_gamma_ratios_as_betas(node)
+
+    @cached_property
+    def region(self) -> Expression | None:
+        """The event that `where` and the floors hold, if there are any."""
+        events: list[Any] = [floor >= 0.0 for floor in self.floors]
+        events += [] if self.where is None else [self.where]
+        return join("and", events) if len(events) > 1 else next(iter(events), None)
 
     def holds(self, points: Points) -> Any:
         """Which of the points meet `where` and the floors, and are whole where they must be."""

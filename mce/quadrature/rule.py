@@ -16,6 +16,7 @@ import numpy as np
 
 from mce.language.expression.nodes import Expression
 from mce.quadrature.box_rule import BoxRule
+from mce.quadrature.density import Density
 from mce.quadrature.discrete.choice import discrete_rule
 from mce.quadrature.domain import Domain
 from mce.quadrature.inputs import as_density
@@ -117,79 +118,6 @@ class Partitioned(Protocol):
     @property
     def copies(self) -> int:
         """How many independent groups of variables stand side by side; see `ProductRule`."""
-
-
-class Density(Protocol):
-    """An expression divided by its integral. Nothing is integrated until something is asked."""
-
-    params: Mapping[str, Any] | None  # for the expressions given to `expect` and `quantile`
-
-    @property
-    def domain(self) -> Domain: ...
-
-    @property
-    def expression(self) -> Expression: ...
-
-    @property
-    def total(self) -> float | None:
-        """The total of the problem's Counts, which only finite problems have."""
-
-    @property
-    def log_mass(self) -> float:
-        """The logarithm of the integral's absolute value; inf if it is shown to diverge."""
-
-    @property
-    def mass(self) -> float:
-        """The integral with its sign; inf, -inf or nan if it is shown to diverge."""
-
-    @property
-    def error(self) -> float:
-        """The estimated relative error of the integral."""
-
-    @property
-    def sampled_points(self) -> int:
-        """At how many points Python functions were scanned; 0 if there are none to scan."""
-
-    def moments(self, features: Sequence[Expression], precise: bool = False) -> Moments:
-        """The mass and the features' means in one pass. It reports its error, and never raises."""
-
-    def expect(self, expression: Expression, extra: Mapping[str, Any] | None = None, /) -> Any:
-        """The mean, infinite or nan if it is shown to diverge; SolverError if it is in doubt."""
-
-    def given(self, event: Expression, /) -> Density | None:
-        """The conditional density, however rare the event; None if it has no mass at all."""
-
-    def quantile(self, expression: Expression, level: float, /) -> float:
-        """The least value of the expression at which its cdf reaches the level."""
-
-    def table(self, names: tuple[str, ...], /) -> np.ndarray:
-        """The probabilities of listed variables' values, with an axis for each."""
-
-    def marginal(self, name: str) -> Any:
-        """One variable's distribution, with `pdf`, `cdf`, `sf`, `ppf`, `isf` and `support`."""
-
-    def logpdf(self, *coordinates: Any) -> Any:
-        """The logarithm of the density; -inf outside the domain."""
-
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Independent draws, a row per variable."""
-
-    def window(self) -> list[tuple[float, float]]:
-        """Per variable, a range for plots: nearly all the mass, short of heavy tails."""
-
-    def entropy(self) -> float: ...
-
-    def divergence(self, other: Any) -> float:
-        """KL(self‖other). An improper `other` is taken as it stands."""
-
-    def distance(self, other: Any) -> float:
-        """The total variation from another density on the same variables."""
-
-    def undefined_at(self) -> str | None:
-        """A point, in words, around which the expression is nan."""
-
-    def negative_at(self, negligible: float) -> str | None:
-        """The point of greatest negative mass, unless all such mass is a `negligible` share."""
 
 
 def rule_for(

@@ -11,33 +11,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mce.errors import InputError, SolverError
-from mce.language.expression.nodes import Expression, call
+from mce.language.expression.nodes import Applied, Expression, call
 from mce.language.usage_errors import brief
+from mce.quadrature.density import WORST_ERROR, Density, Excess
 from mce.quadrature.discrete.cells import Axis, Cells, straight_breaks
 from mce.quadrature.discrete.encoding import codes_of
-from mce.quadrature.discrete.marginals import (
-    BEYOND_FLOATS,
-    ListedDistribution,
-    PiecewiseDistribution,
-)
+from mce.quadrature.discrete.marginals import Listed, Runs
 from mce.quadrature.discrete.nodes import Nodes
-from mce.quadrature.discrete.outcomes import in_words
-from mce.quadrature.discrete.periods import Periods
-from mce.quadrature.discrete.queries import DiscreteDensity, inside
-from mce.quadrature.discrete.sampling import draw
+from mce.quadrature.discrete.periods import Periods, residue_name
 from mce.quadrature.discrete.scanning import bulk_scanning, has_function, scanning
 from mce.quadrature.discrete.summation import Tally, summed
 from mce.quadrature.discrete.tails import HORIZON, divergent_signs, with_far_tail
+from mce.quadrature.distribution import BEYOND_FLOATS
 from mce.quadrature.domain import Domain
 from mce.quadrature.moments import Moments
+from mce.quadrature.outcomes import in_words
+from mce.quadrature.points import Points, Split
+from mce.quadrature.quantiles import SLACK, weighted_quantiles
+from mce.quadrature.sampling import accepted, ceilings_over
 
 # Nodes along each variable of a cell, by the number of variables. A rule has fewer.
 _ORDERS = {1: 24, 2: 18, 3: 12}
 # Every cell out to this distance is examined; beyond it, the tails' leading orders must agree.
 # Three variables cannot afford to go as far as fewer.
 _HORIZONS = {1: HORIZON, 2: HORIZON, 3: 2.0**24}
-# A sum whose estimated error is larger than this is not reported.
-_WORST_ERROR = 1e-7
 # The error aimed for in a distance between densities.
 _DISTANCE_ERROR = 1e-9
 # A last shell that is bounded this many e-folds below the largest term has died away.
@@ -55,13 +52,13 @@ class Sums(NamedTuple):
     errors: np.ndarray
 
 
-class CellDensity(DiscreteDensity):
+class CellDensity(Density):
     # A prior needs no normalising, so one that cannot be summed, and grows, is taken as it stands.
     may_be_improper = False
 
     def __init__(self, domain: Domain, expression: Expression, tolerance: float) -> None:
         super().__init__(domain, expression, tolerance)
-        region = inside(domain)
+        region = domain.region
         self._term = expression if region is None else region * expression
         self.latest: Tally | None = None  # of the last sums, which a rule can adopt
 
@@ -144,16 +141,12 @@ class CellDensity(DiscreteDensity):
             raise InputError(
                 f"{brief(feature)} is undefined or infinite at some outcomes that have mass."
             )
-        if np.isfinite(sums.totals[1]) and not sums.errors[1] <= self._allowed_error:
+        if np.isfinite(sums.totals[1]) and not self.is_accurate(sums.errors[1]):
             raise SolverError(
                 f"The mean of {brief(feature)} could not be summed accurately: it may diverge "
                 "slowly, or jump too often where there is mass."
             )
         return self._value(sums)
-
-    @property
-    def _allowed_error(self) -> float:
-        return max(_WORST_ERROR, 100 * self.tolerance)
 
     def _value(self, sums: Sums) -> float:
         log_unit, totals = sums.tally.log_unit, sums.totals
@@ -161,16 +154,15 @@ class CellDensity(DiscreteDensity):
             return float(totals[1])
         return float(totals[1] / totals[0] * np.exp(log_unit[1] - log_unit[0]))
 
-    def distance(self, other: Any) -> float:
-        """The mean of max(1 − q/p, 0), which lies where p does. Its kinks allow it few digits."""
-        with np.errstate(all="ignore"):
-            log_ratio = call("log", other.expression) - call("log", self.expression)
-            log_ratio = log_ratio + (self.log_mass - other.log_mass)
-            feature = 1 - call("expm1", call("minimum", log_ratio, 0.0))
-            cells = self._shared_cells(other)
-            found = summed(cells, self._term, [feature], _DISTANCE_ERROR, enclosed=False)
-            ratio = found.total[1] / found.total[0] * np.exp(found.log_unit[1] - found.log_unit[0])
-        return float(np.clip(ratio - 1, 0.0, 1.0))
+    def has_mass_outside(self, expression: Expression) -> bool:
+        return self.mean(call("log", expression) == -np.inf) > 0
+
+    def excess(self, log_ratio: Expression) -> float:
+        feature, cells = Applied("apply", (log_ratio,), Excess()), self._first_cells([log_ratio])
+        if cells is not self._whole.tally.cells:
+            cells = summed(cells, self._term, (), self.tolerance).cells
+        found = summed(cells, self._term, [feature], _DISTANCE_ERROR, enclosed=False)
+        return self._value(Sums(found, found.total, found.total)) - 1
 
     def masses(self, cells: Cells) -> tuple[Nodes, np.ndarray]:
         """The nodes of some cells, and the logarithm of the probability that each stands for."""
@@ -178,30 +170,25 @@ class CellDensity(DiscreteDensity):
         logs = nodes.gather(lambda block: block.logs(self._term)[0] + block.log_weight)
         return nodes, np.where(logs < np.inf, logs - self.log_mass, -np.inf)
 
-    def _shared_cells(self, other: Any) -> Cells:
-        """Cells that resolve this density, and follow the other's cuts and residue classes."""
-        own = self._whole.tally.cells
-        cells = self._first_cells([other.expression])
-        return own if cells is own else summed(cells, self._term, (), self.tolerance).cells
+    def at_nodes(self, feature: Expression, cells: Cells | None = None) -> tuple[Any, Any]:
+        nodes, logs = self.masses(cells or self._whole.tally.cells)
+        held = logs > -np.inf
+        return nodes.gather(lambda block: block.values(feature))[held], np.exp(logs[held])
 
     def _quantile(self, feature: Expression, level: float) -> float:
-        """Cells are cut around a trial value until it is the quantile of their nodes."""
+        """On whole numbers, cells are cut around a trial value until their nodes confirm it."""
+        if not (feature.names <= {*self.domain.integers, *self.domain.listed} and 0 < level < 1):
+            return super()._quantile(feature, level)
         cells, tried = self._whole.tally.cells, math.nan
         for _ in range(60):
-            nodes, logs = self.masses(cells)
-            held = logs > -np.inf
-            values = nodes.gather(lambda block: block.values(feature))[held]
-            order = values.argsort()
-            reached = np.exp(logs[held][order]).cumsum()
-            place = np.searchsorted(reached[:-1], level * reached[-1] * (1 - 1e-12))
-            value = float(values[order[place if level < 1 else -1]])
-            if math.isclose(value, tried, rel_tol=1e-13):
+            (value,) = weighted_quantiles(
+                *self.at_nodes(feature, cells), [level * (1 - 10 * SLACK)]
+            )
+            if math.isclose(value, tried, rel_tol=SLACK):
                 return value
-            tried = value
-            event = self.domain.prepare(feature <= value)
-            cells = summed(
-                self._same_classes(cells, event), self._term, [event], self.tolerance
-            ).cells
+            tried, event = value, self.domain.prepare(feature <= value)
+            cells = self._same_classes(cells, event)
+            cells = summed(cells, self._term, [event], self.tolerance).cells
         raise SolverError(f"The quantile of {brief(feature)} could not be found accurately.")
 
     def _same_classes(self, cells: Cells, feature: Expression) -> Cells:
@@ -214,39 +201,25 @@ class CellDensity(DiscreteDensity):
             cells = replace(cells, interpolates=True)
             cells = summed(cells, self._term, (), self.tolerance, enclosed=False).cells
         nodes, logs = self.masses(cells if len(cells.axes) > 1 else self._gentle(self._far(cells)))
-        atoms, pieces, series = [np.empty((2, 0))], [np.empty((0, 3))], [np.empty((0, cells.order))]
+        ends, series, unit = [], [], np.eye(cells.order)[0]
         for block, masses in zip(nodes.blocks, nodes.scatter(np.exp(logs))):
             part, held = block.cells, block.flat(masses).any(axis=1)
-            if at not in block.runs:
-                atoms.append(np.array([part.first[:, at], block.flat(masses).sum(axis=1)])[:, held])
-                continue
-            runs, size = block.runs[at], part.size[:, at]
-            stride = 0.0 if part.continuous[at] else part.strides[at]
-            heights = block.lines(masses, at).sum(axis=1) / runs.weights / 2
-            heights *= (1 - 1 / size)[:, None] if stride else 1.0
-            series.append((heights[:, None] @ runs.transform)[held, 0])
-            ends = part.first[:, at], part.last[:, at], np.full(len(size), stride)
-            pieces.append(np.column_stack(ends)[held])
-        lo, hi = self.domain.ends[at]
+            ends.append(np.array([part.first[held, at], part.last[held, at]]))
+            if at in block.runs:
+                heights = block.lines(masses, at).sum(axis=1) / block.runs[at].weights / 2
+                heights *= 1.0 if part.continuous[at] else 1 - 1 / part.size[:, at, None]
+                series.append((heights[:, None] @ block.runs[at].transform)[held, 0].T)
+            else:
+                series.append(np.outer(unit, block.flat(masses)[held].sum(axis=1)))
+        lo, hi = support = self.domain.ends[at]
         # A slow tail may have mass beyond the floats.
-        if (rest := 1 - np.exp(logs).sum()) > _WORST_ERROR / 100 and math.isinf(lo) != math.isinf(
-            hi
-        ):
-            atoms.append(np.array([[math.copysign(BEYOND_FLOATS, lo + hi)], [rest]]))
-        found = PiecewiseDistribution(
-            name,
-            self.domain.ends[at],
-            not cells.continuous[at],
-            tuple(np.hstack(atoms)),
-            np.vstack(pieces),
-            np.vstack(series).T,
-        )
+        if (rest := 1 - np.exp(logs).sum()) > WORST_ERROR / 100 and math.isinf(lo + hi):
+            ends.append(np.full((2, 1), math.copysign(BEYOND_FLOATS, lo + hi)))
+            series.append(np.outer(unit, rest))
+        stride = 0.0 if cells.continuous[at] else cells.strides[at]
+        found = Runs(name, support, np.hstack(ends), np.hstack(series), stride)
         values = dict(self.domain.levels).get(name)
-        return (
-            found
-            if values is None
-            else ListedDistribution(name, values, found.pdf(codes_of(values)))
-        )
+        return found if values is None else Listed(name, values, found.pdf(codes_of(values)))
 
     def _far(self, cells: Cells) -> Cells:
         """The cells, carried on along a heavy tail for as long as its masses are floats."""
@@ -270,9 +243,27 @@ class CellDensity(DiscreteDensity):
             cells = cells.refined(flags)
         return cells
 
-    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def random_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        def survey(cells: Cells) -> np.ndarray:
+            found = np.empty((2, len(cells)))
+            for block in Nodes(cells).blocks:
+                logs = block.flat(block.logs(self._term)[0]) + block.log_volume[:, None]
+                heights = np.exp(np.where(logs < np.inf, logs - self.log_mass, -np.inf))
+                found[:, block.rows] = heights.max(axis=1), heights.mean(axis=1)
+            return found
+
+        def propose(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            some = cells.take(chosen)
+            offsets = rng.random(some.size.shape) * some.size
+            points = some.first + np.where(some.continuous, offsets, offsets // 1 * some.strides)
+            names = *self.domain.names, *map(residue_name, self.domain.names)
+            at = Points(dict(zip(names, map(Split, [*points.T, *some.residue.T]))), precise=False)
+            logs = at.logs(cells.periods.rewritten(self._term))[0]
+            return points.T, np.exp(logs - self.log_mass + np.log(some.size).sum(axis=1))
+
         found = self._whole.tally
-        return draw(found.cells.take(found.shares > 1e-18), self._term, self.log_mass, count, rng)
+        cells, ceilings = ceilings_over(found.cells.take(found.shares > 1e-18), survey)
+        return accepted(ceilings, propose, count, rng)
 
     def undefined_at(self) -> str | None:
         found = self._whole.tally
@@ -311,7 +302,7 @@ def _near(found: Tally) -> np.ndarray:
 def _keeps_growing(found: Tally) -> bool:
     """Whether the sum has not settled, its first shells hold ever more, and so may its last."""
     cells = found.cells
-    if found.error <= _WORST_ERROR or cells.is_whole or cells.depth < 5:
+    if found.error <= WORST_ERROR or cells.is_whole or cells.depth < 5:
         return False
     logs = found.top[:, 0] + np.log(found.sizes[:, 0])
     shells = [np.logaddexp.reduce(logs[cells.shell == level]) for level in range(1, 6)]

@@ -18,14 +18,13 @@ from mce.quadrature.discrete.cell_density import CellDensity
 from mce.quadrature.discrete.cells import Axis, Cells, straight_breaks
 from mce.quadrature.discrete.enclosure import Enclosure, unseen_top
 from mce.quadrature.discrete.nodes import Nodes
-from mce.quadrature.discrete.outcomes import in_words
 from mce.quadrature.discrete.periods import Periods
-from mce.quadrature.discrete.queries import inside
 from mce.quadrature.discrete.summation import Tally
 from mce.quadrature.discrete.tailed_rule import TailedRule
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.first_frame import guess_frame
 from mce.quadrature.mesh.region import Frame
+from mce.quadrature.outcomes import in_words
 from mce.quadrature.singularities import degree
 
 # Nodes along each variable of a cell, by the number of variables.
@@ -75,7 +74,7 @@ class CellRule:
         targets: np.ndarray | None,
         near: Any,
     ) -> CellRule:
-        region = inside(domain)
+        region = domain.region
         expressions = [*features, prior, *([] if region is None else [region])]
         periods = Periods(dict.fromkeys(domain.integers, 1)).including(expressions)
         expressions = [periods.rewritten(expression) for expression in expressions]
@@ -108,7 +107,7 @@ class CellRule:
     @cached_property
     def log_weights(self) -> np.ndarray:
         logs = self.nodes.gather(lambda block: block.log_weight)
-        region = inside(self.domain)
+        region = self.domain.region
         return logs if region is None else np.where(self.tabulate([region])[0] == 1, logs, -np.inf)
 
     @property

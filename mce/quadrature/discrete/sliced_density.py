@@ -9,17 +9,14 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Expression
+from mce.quadrature.density import NO_MASS, Density
 from mce.quadrature.discrete.encoding import codes_of
-from mce.quadrature.discrete.marginals import ListedDistribution, Mixture
-from mce.quadrature.discrete.queries import NO_MASS, DiscreteDensity
+from mce.quadrature.discrete.marginals import Listed, Mixture
 from mce.quadrature.discrete.slices import Slice
 from mce.quadrature.moments import Moments
 
-# A cdf this near to a level has reached it.
-_REACHED = 1e-12
 
-
-class SlicedDensity(DiscreteDensity):
+class SlicedDensity(Density):
     """`parts` has a density for each of the rule's slices, or None where the expression is 0."""
 
     def __init__(self, rule: Any, expression: Expression, tolerance: float) -> None:
@@ -90,7 +87,7 @@ class SlicedDensity(DiscreteDensity):
     def mean(self, feature: Expression) -> float:
         def on_slice(piece: Slice, part: Any) -> float:
             own = piece.of(feature)
-            return part.expect(own) if own.names else float(own)
+            return part.mean(own) if own.names else float(own)
 
         return self._weighted(on_slice)
 
@@ -133,44 +130,25 @@ class SlicedDensity(DiscreteDensity):
             found = Mixture(*zip(*pairs))
             if name not in levels:
                 return found
-            return ListedDistribution(
-                name, levels[name], np.sum([w * np.asarray(m) for m, w in pairs], axis=0)
-            )
+            return Listed(name, levels[name], np.sum([w * np.asarray(m) for m, w in pairs], axis=0))
         lo, hi = self.domain.ends[self.domain.names.index(name)]
         values = levels.get(name) or range(int(lo), int(hi) + 1)
         masses = dict.fromkeys(codes_of(values).tolist(), 0.0)
         for piece, _, weight in self._occupied:
             masses[piece.values[name]] += weight
-        return ListedDistribution(name, values, np.array(list(masses.values())))
+        return Listed(name, values, np.array(list(masses.values())))
 
-    def _quantile(self, feature: Expression, level: float) -> float:
-        """It lies between those of the slices. Each step narrows the range by half, or ends it."""
-        parts = [(piece.of(feature), part) for piece, part, _ in self._occupied]
-        ends = [part.quantile(own, level) if own.names else float(own) for own, part in parts]
-        lo, hi = min(ends), max(ends)
-        if not 0 < level < 1 or lo == hi:
-            return hi if level else lo
+    def at_nodes(self, feature: Expression) -> tuple[np.ndarray, np.ndarray]:
+        found = [(*part.at_nodes(s.of(feature)), w) for s, part, w in self._occupied]
+        return np.hstack([v for v, _, _ in found]), np.hstack([w * m for _, m, w in found])
 
-        def excess(value: float) -> float:
-            return self.mean(self.domain.prepare(feature <= value)) - level + _REACHED / 10
-
-        if excess(lo) >= 0:
-            return lo
-        from scipy.optimize import brentq
-
-        root = brentq(excess, lo, hi + 1e-9 * (hi - lo), xtol=1e-14 * (hi - lo))
-        # At an atom the cdf jumps, and the root is only next to it.
-        atoms = [*ends, float(round(root))]
-        near = [atom for atom in atoms if abs(atom - root) <= 1e-12 * (hi - lo + abs(root))]
-        return near[0] if near else root
-
-    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def random_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
         weights = np.array([weight for *_, weight in self._occupied])
         chosen = rng.choice(len(weights), count, p=weights / weights.sum())
         draws = np.empty((len(self.domain.names), count))
         for at in np.unique(chosen).tolist():
             (piece, part, _), places = self._occupied[at], np.flatnonzero(chosen == at)
-            own = part._draw if isinstance(part, DiscreteDensity) else part.draw
+            own = part.random_points if isinstance(part, Density) else part.draw
             columns = {**piece.values, **dict(zip(piece.domain.names, own(len(places), rng)))}
             for row, name in zip(draws, self.domain.names):
                 row[places] = columns[name]

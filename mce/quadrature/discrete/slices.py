@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from mce.language.expression.nodes import Constant, Event, Expression, add, join
-from mce.quadrature.discrete.outcomes import in_words
 from mce.quadrature.domain import Domain
+from mce.quadrature.outcomes import in_words
 from mce.quadrature.singularities import prepare
 
 

@@ -13,6 +13,7 @@ from mce.quadrature.mesh.cells import LEVELS, Mesh
 from mce.quadrature.mesh.nodes import Nodes
 from mce.quadrature.mesh.region import Frame, Region
 from mce.quadrature.mesh.scanning import PLANE_REACH, RESOLUTION, spikes_of
+from mce.quadrature.quantiles import weighted_quantiles
 from mce.quadrature.singularities import coefficients, critical, is_plain, level_form, shifts
 
 FIRST_REACH = LEVELS[1]
@@ -111,7 +112,7 @@ def frame_of(nodes: Nodes, mass: np.ndarray) -> tuple[Frame, bool, float]:
     for axis, (centre, spread) in enumerate(places):
         if not spread:  # one node has most of the mass, so the spacing there is all that is known
             spread = offsets[axis][top] * min(spans[axis], 2.0) / 16
-        away = node_quantiles(offsets[axis], mass, [0.5])[0]
+        away = weighted_quantiles(offsets[axis], mass, [0.5])[0]
         if away < 1e-14 * abs(centre) or away < 1e-100:  # it clings to a cut, which suits it
             return mesh.frame, False, 1.0
         lo, hi = mesh.region.domain.ends[axis]
@@ -125,14 +126,9 @@ def frame_of(nodes: Nodes, mass: np.ndarray) -> tuple[Frame, bool, float]:
     return Frame(tuple(centres), tuple(scales), slope), missed, extent
 
 
-def node_quantiles(values: np.ndarray, mass: np.ndarray, levels: list[float]) -> list[float]:
-    order = values.argsort()
-    return values[order[np.searchsorted(mass[order].cumsum()[:-1], levels)]].tolist()
-
-
 def _place(values: np.ndarray, mass: np.ndarray) -> tuple[float, float]:
     """The median, and a spread that is the standard deviation for a normal."""
-    low, median, high = node_quantiles(values, mass, [0.16, 0.5, 0.84])
+    low, median, high = weighted_quantiles(values, mass, [0.16, 0.5, 0.84])
     return median, (high - low) / 2
 
 

@@ -14,10 +14,10 @@ from mce.language.expression.nodes import Event, Expression
 from mce.language.expression.vectors import components
 from mce.language.usage_errors import brief
 from mce.quadrature.algebra import factors, logarithm, product
+from mce.quadrature.density import log_density
 from mce.quadrature.multivariate.coupling import MOST_COUPLED, groups_of
 from mce.quadrature.points import Points, Split
 from mce.quadrature.rule import Domain
-from mce.quadrature.verifier.density import log_density
 
 # Draws that bracket a quantile, or that estimate a distance between known bounds.
 _DRAWS = 4000

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mce.errors import InputError, SolverError
-from mce.language.evaluation.values import unknown_variable
-from mce.language.expression.nodes import Applied, Constant, Expression, Variable
+from mce.errors import SolverError
+from mce.language.expression.nodes import Applied, Expression, Variable
 from mce.language.usage_errors import brief
+from mce.quadrature.density import NO_MASS, WORST_ERROR, Density, Excess
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.cells import Mesh
 from mce.quadrature.mesh.gauss import closed
@@ -20,14 +20,13 @@ from mce.quadrature.mesh.placement import (
     first_mesh,
     frame_of,
     marked,
-    node_quantiles,
     plain_frame,
     transposed,
 )
 from mce.quadrature.mesh.region import Frame
-from mce.quadrature.mesh.tally import NOTHING, Tally, usable
+from mce.quadrature.mesh.tally import Tally, usable
 from mce.quadrature.moments import Moments
-from mce.quadrature.points import Points, Split
+from mce.quadrature.sampling import accepted, ceilings_over
 from mce.quadrature.singularities import ONE, critical, is_plain, is_sampled, nodes_of, prepare
 from mce.quadrature.verifier import faults
 from mce.quadrature.verifier.box_check import box_moments
@@ -38,25 +37,19 @@ from mce.quadrature.verifier.convergence import (
 )
 from mce.quadrature.verifier.integration import Integrand, integrate, masses_of
 from mce.quadrature.verifier.marginal import Marginal
-from mce.quadrature.verifier.quantiles import quantile_of
-from mce.quadrature.verifier.sampling import draw
 from mce.quadrature.verifier.tails import TailedMarginal
 from mce.quadrature.verifier.underflow import may_come_back
 
-# An integral whose estimated error is larger than this is not reported.
-WORST_ERROR = 1e-7
 _SIGNS_ONLY = 1e-3
 
 
-class MeshDensity:
-    """It finds a mesh of its own when first asked. See `Density` for what the methods promise.
+class MeshDensity(Density):
+    """It finds a mesh of its own when first asked.
 
     The search starts from `frame`, if that is set. This changes its speed, and where a Python
     function is scanned most finely, but an expression's mass is found from anywhere. Unless it
     `may_turn`, the mesh's outer variable is the domain's first.
     """
-
-    total = None  # a continuous problem has no Counts
 
     def __init__(
         self,
@@ -67,9 +60,8 @@ class MeshDensity:
         frame: Frame | None = None,
         may_turn: bool = True,
     ) -> None:
-        self.domain, self.expression, self.tolerance = domain, expression, tolerance
-        self.params, self.frame = params, frame
-        self._may_turn, self._marginals = may_turn, dict[str, Any]()
+        super().__init__(domain, expression, tolerance)
+        self.params, self.frame, self._may_turn = params, frame, may_turn
         self._ends = Ends(expression)
         self.precise = False  # once a caller has asked for it, every integral is
         self._start: Mesh | None = None
@@ -217,10 +209,7 @@ class MeshDensity:
             return BoxRule(self.domain, self._features, self._on_a_box.means, self._axes)
         return MeshRule(self.domain, self.tally.mesh, closed().nodes.shape[1], scheme=closed)
 
-    def expect(self, expression: Expression, extra: Mapping[str, Any] | None = None, /) -> Any:
-        return self.domain.means(self._mean, expression, {**(self.params or {}), **(extra or {})})
-
-    def _mean(self, feature: Expression) -> float:
+    def mean(self, feature: Expression) -> float:
         """The product is integrated in logarithms, since either factor may leave the floats."""
         integrand, log_mass = feature * self.expression, self.log_mass
         mesh = self._first_mesh([feature])
@@ -236,7 +225,7 @@ class MeshDensity:
             _SIGNS_ONLY if diverges else self.tolerance,
             may_move=not diverges,
         )
-        is_accurate = self._is_accurate(result) and self._is_accurate(self)
+        is_accurate = self.is_accurate(result.error) and self.is_accurate(self.error)
         if not diverges and result.mesh.patches is not mesh.patches:
             diverges = self._may_diverge(feature, result.mesh)
         if is_accurate and not diverges:
@@ -248,55 +237,35 @@ class MeshDensity:
             "converge too slowly, or oscillate without end."
         )
 
-    def _is_accurate(self, result: Tally | MeshDensity) -> bool:
-        return result.error <= max(WORST_ERROR, 100 * self.tolerance)
-
-    def given(self, event: Expression, /) -> MeshDensity | None:
-        mesh, expression = self.mesh, prepare(event, self.params) * self.expression
+    def like(self, expression: Expression) -> MeshDensity:
+        mesh = self.mesh
         frame = mesh.frame.transposed() if mesh.is_turned(self.domain) else mesh.frame
-        density = MeshDensity(self.domain, expression, self.tolerance, self.params, frame)
+        density = MeshDensity(self.domain, expression, self.tolerance, frame=frame)
         density.precise = self.precise
-        is_empty = density.log_mass < NOTHING / 10 and density._is_accurate(density)
-        return None if is_empty else density
+        return density
 
-    def entropy(self) -> float:
-        return self.log_mass - self._mean_log(self.expression)
+    def has_mass_outside(self, expression: Expression) -> bool:
+        mesh = self._first_mesh([expression])
+        return faults.vanishes(mesh, expression, self.expression, self.log_mass)
 
-    def divergence(self, other: Any) -> float:
-        constant = (other.log_mass if other.log_mass < np.inf else 0.0) - self.log_mass
-        with np.errstate(all="ignore"):
-            mesh = self._first_mesh([other.expression])
-            if faults.vanishes(mesh, other.expression, self.expression, self.log_mass):
-                return np.inf
-        return self._mean_log(self.expression / other.expression) + constant
-
-    def _mean_log(self, expression: Expression) -> float:
+    def mean_log(self, expression: Expression) -> float:
         # The 1 keeps the integral's size from being that of rounding errors.
         feature = Expression("log", (abs(expression),)) + 1.0
-        with np.errstate(all="ignore"):
-            if (
-                infinity := self._diverges_on_a_line(feature, self._first_mesh([feature]))
-            ) is not None:
-                return infinity
-            precise = len(self.domain.names) == 1
-            result = self._integrate(Integrand(self.expression, [feature], precise))
-            if not self._is_accurate(result):
-                raise SolverError("The mean of the log density could not be integrated accurately.")
+        if (infinity := self._diverges_on_a_line(feature, self._first_mesh([feature]))) is not None:
+            return infinity
+        result = self._integrate(Integrand(self.expression, [feature], len(self.domain.names) == 1))
+        if not self.is_accurate(result.error):
+            raise SolverError("The mean of the log density could not be integrated accurately.")
         return float(result.total[1] / result.total[0] - 1)
 
-    def distance(self, other: Any) -> float:
-        """∫ max(p − q, 0), which lies where p does. Its kinks are not cut, so it has few digits."""
-        theirs = other.expression
-        for floor in other.domain.floors:
-            theirs = prepare(floor >= 0) * theirs
-        ratio = Expression("log", (abs(theirs / self.expression),))
-        excess = Applied("apply", (ratio + Constant(self.log_mass - other.log_mass),), _Excess())
+    def excess(self, log_ratio: Expression) -> float:
+        precise = len(self.domain.names) == 1
+        integrand = Integrand(self.expression, [Applied("apply", (log_ratio,), Excess())], precise)
 
         def estimate(tolerance: float) -> float:
-            result = self._integrate(Integrand(self.expression, [excess], precise), tolerance)
-            return float(np.clip(result.total[1] / result.total[0] - 1, 0.0, 1.0))
+            result = self._integrate(integrand, tolerance)
+            return float(result.total[1] / result.total[0] - 1)
 
-        precise = len(self.domain.names) == 1
         rough, share = estimate(1e-6), 1e-9 if precise else 1e-5
         return rough if rough * share > 1e-6 else estimate(max(rough * share, 1e-11))
 
@@ -309,63 +278,38 @@ class MeshDensity:
             is_proper = self.log_mass < np.inf
             return faults.negative_at(self.mesh.whole(), self.expression, is_proper, negligible)
 
-    def logpdf(self, *coordinates: Any) -> Any:
-        return log_density(self.domain, self.expression, coordinates) - self.log_mass
-
     def log_masses(self, nodes: Nodes) -> np.ndarray:
         return usable(nodes.logs(self.expression)[0] - self.log_mass + nodes.log_weight)
 
-    def _quantiles_at_nodes(self, expression: Expression, levels: list[float]) -> list[float]:
-        with np.errstate(all="ignore"):
-            nodes = Nodes.of(self.mesh, closed(), precise=True)
-            mass = np.exp(self.log_masses(nodes))
-            return node_quantiles(nodes.values(expression)[mass > 0], mass[mass > 0], levels)
+    def at_nodes(self, feature: Expression) -> tuple[np.ndarray, np.ndarray]:
+        nodes = Nodes.of(self.mesh, closed(), precise=True)
+        mass = np.exp(self.log_masses(nodes))
+        return nodes.values(feature)[mass > 0], mass[mass > 0]
 
-    def window(self) -> list[tuple[float, float]]:
-        ranges = []
-        for name, (lo, hi) in zip(self.domain.names, self.domain.ends):
-            levels = [5e-4, 0.1, 0.9, 1 - 5e-4]
-            least, low, high, most = self._quantiles_at_nodes(Variable(name), levels)
-            left, right = max(least, 3 * low - 2 * high), min(most, 3 * high - 2 * low)
-            margin = (right - left) / 3 or 1e-9 * abs(left) or 1e-9
-            ranges.append(
-                (lo if left - margin < lo else left, hi if right + margin > hi else right)
-            )
-        return ranges
+    def random_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        def survey(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+            nodes = Nodes(mesh, list(closed().nodes[(mesh.lo == -np.inf).astype(int).T]))
+            heights = np.exp(self.log_masses(nodes)).reshape(len(mesh), -1)
+            return heights.max(axis=1), heights.mean(axis=1)
 
-    def quantile(self, expression: Expression, level: float, /) -> float:
-        if expression.op == "variable":
-            return float(self.marginal(expression.detail).ppf(level))
-        feature = prepare(expression, self.params)
-        return quantile_of(self, feature, level, partial(self._quantiles_at_nodes, feature))
+        def propose(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            nodes = Nodes(mesh.take(cells), list(1 - rng.random((mesh.dimension, len(cells), 1))))
+            return nodes.coordinates(), np.exp(self.log_masses(nodes)).ravel()
 
-    def table(self, names: tuple[str, ...], /) -> np.ndarray:
-        raise InputError(
-            "A continuous variable has no table of probabilities. Use solution.marginal(name) "
-            "for its density."
-        )
+        mesh, ceilings = ceilings_over(self.mesh, survey)
+        draws = accepted(ceilings, propose, count, rng)
+        return draws[::-1] if mesh.is_turned(self.domain) else draws
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            draws = draw(self.mesh, self.log_masses, count, rng)
-        return draws[::-1] if self.mesh.is_turned(self.domain) else draws
-
-    def marginal(self, name: str) -> Marginal | TailedMarginal:
-        if name not in self.domain.names:
-            raise unknown_variable(name, self.domain.names)
-        if name not in self._marginals:
-            outer = self if name == self.mesh.region.domain.names[0] else self._turned()
-            with np.errstate(all="ignore"):
-                found = Marginal.of(outer.mesh, outer.log_masses)
-            is_line = len(self.domain.names) == 1
-            self._marginals[name] = found if is_line else TailedMarginal(found, outer._tail)
-        return self._marginals[name]
+    def _marginal(self, name: str) -> Marginal | TailedMarginal:
+        outer = self if name == self.mesh.region.domain.names[0] else self._turned()
+        found = Marginal(outer.mesh, outer.log_masses)
+        return found if len(self.domain.names) == 1 else TailedMarginal(found, outer._tail)
 
     def _turned(self) -> MeshDensity:
         """The same density on a mesh whose outer variable is the other one."""
         domain, frame = transposed(self.mesh.region.domain), self.mesh.frame.transposed()
         density = MeshDensity(domain, self.expression, self.tolerance, self.params, frame, False)
-        if not abs(density.log_mass - self.log_mass) <= max(WORST_ERROR, 100 * self.tolerance):
+        if not self.is_accurate(abs(density.log_mass - self.log_mass)):
             raise SolverError(f"The marginal of {domain.names[0]} could not be integrated.")
         return density
 
@@ -375,47 +319,15 @@ class MeshDensity:
         x = Variable(domain.names[0])
         expression = prepare(x > value if side > 0 else x < value) * self.expression
         tail = MeshDensity(domain, expression, self.tolerance, self.params, frame, False)
-        if not self._is_accurate(tail):
+        if not self.is_accurate(tail.error):
             raise SolverError(f"The tail of {x} past {value:.6g} could not be integrated.")
-        if tail.log_mass < NOTHING / 10:
+        if tail.log_mass < NO_MASS:
             return None
         with np.errstate(all="ignore"):
-            return Marginal.of(tail.mesh, tail.log_masses), np.exp(tail.log_mass - self.log_mass)
-
-
-class _Excess:
-    """1 + max(1 − q/p, 0), from log(q/p). The 1 gives the integral a size when q is p."""
-
-    smooth = True
-
-    def __call__(self, log_ratio: np.ndarray) -> np.ndarray:
-        return 1 - np.expm1(np.minimum(np.nan_to_num(log_ratio, nan=-np.inf), 0.0))
+            return Marginal(tail.mesh, tail.log_masses), np.exp(tail.log_mass - self.log_mass)
 
 
 def _value(result: Tally, log_divisor: float = 0.0) -> float:
     with np.errstate(all="ignore"):
         total = result.total[0]
         return float(np.sign(total) * np.exp(result.log_unit - log_divisor + np.log(abs(total))))
-
-
-def log_density(domain: Domain, expression: Expression, coordinates: Sequence[Any]) -> Any:
-    """The logarithm of an expression at points that a user gives; -inf outside the domain."""
-    if len(coordinates) != len(domain.names):
-        raise InputError(
-            f"The density takes a coordinate for each of {', '.join(domain.names)}, "
-            f"but got {len(coordinates)}."
-        )
-    try:
-        columns = np.broadcast_arrays(*[np.asarray(c, dtype=float) for c in coordinates])
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"Coordinates must be numbers, or arrays that broadcast: {error}"
-        ) from None
-    with np.errstate(all="ignore"):
-        points = Points({name: Split(c) for name, c in zip(domain.names, columns)})
-        inside = domain.holds(points)
-        for column, (lo, hi) in zip(columns, domain.ends):
-            inside = inside & (lo <= column) & (column <= hi) & np.isfinite(column)
-        logs = points.logs(expression)[0]
-        logs = np.where(inside & ~np.isnan(logs), logs, -np.inf)
-        return np.where(np.isnan(columns).any(axis=0), np.nan, logs)[()]

@@ -3,37 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mce.quadrature.distribution import Distribution
 from mce.quadrature.verifier.marginal import Marginal
 
 # A mesh is accurate relative to its whole mass, so a tail with less than this gets one of its own.
 _FAINT = 1e-5
 
 
-@dataclass(repr=False)
-class TailedMarginal:
-    """One variable's distribution. Each method takes a number or an array.
+class TailedMarginal(Distribution):
+    """`tail` gives the distribution below (−1) or above (1) a value and the mass there, if any."""
 
-    `tail` gives the distribution below (−1) or above (1) a value and the mass there, if any.
-    """
-
-    bulk: Marginal
-    tail: Callable[[float, int], tuple[Marginal, float] | None]
-
-    @property
-    def name(self) -> str:
-        return self.bulk.name
-
-    @property
-    def support(self) -> tuple[float, float]:
-        return self.bulk.support
-
-    def __repr__(self) -> str:
-        return repr(self.bulk)
+    def __init__(
+        self, bulk: Marginal, tail: Callable[[float, int], tuple[Marginal, float] | None]
+    ) -> None:
+        self.name, self.support, self.bulk, self.tail = bulk.name, bulk.support, bulk, tail
 
     def pdf(self, x: Any) -> Any:
         return self._mended(x, "pdf", (-1, 1))
@@ -42,16 +29,7 @@ class TailedMarginal:
         return self._mended(x, "cdf", (-1,))
 
     def sf(self, x: Any) -> Any:
-        """1 − cdf, accurate far into the upper tail."""
         return self._mended(x, "sf", (1,))
-
-    def ppf(self, level: Any) -> Any:
-        """The least value at which the cdf reaches the level."""
-        return self._inverse(level, -1)
-
-    def isf(self, level: Any) -> Any:
-        """The inverse of sf."""
-        return self._inverse(level, 1)
 
     def _mended(self, x: Any, method: str, sides: tuple[int, ...]) -> Any:
         x = np.asarray(x, dtype=float)
@@ -69,9 +47,9 @@ class TailedMarginal:
                 faint[faint] = (_beyond(found[0], x[faint], side) < _FAINT) & (x[faint] != nearest)
         return values[()]
 
-    def _inverse(self, level: Any, side: int) -> Any:
-        values = np.array(self.bulk.isf(level) if side > 0 else self.bulk.ppf(level))
-        levels = np.asarray(level, dtype=float)
+    def _inverse(self, level: Any, upper: bool) -> Any:
+        levels, side = np.asarray(level, dtype=float), 1 if upper else -1
+        values = np.array(_value(self.bulk, level, side))
         for end, shares in (side, levels), (-side, 1 - levels):
             part, mass = self.bulk, 1.0
             while (faint := (shares > 0) & (shares < _FAINT * mass)).any():

@@ -42,14 +42,14 @@ def coded(domain: Domain, coordinates: Sequence[Any]) -> tuple[Sequence[np.ndarr
                 holds = (lo <= column) & (column <= hi) & np.isfinite(column)
             columns.append(column)
             inside = inside & holds
+        return np.broadcast_arrays(*columns), inside
     except InputError:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"Coordinates come in the order {', '.join(domain.names)}, as single values or as "
-            f"arrays that broadcast: {error}"
+            f"Coordinates must be numbers{' or labels' * bool(levels)}, or arrays that broadcast, "
+            f"in the order {', '.join(domain.names)}: {error}"
         ) from None
-    return np.broadcast_arrays(*columns), inside
 
 
 def as_outcomes(domain: Domain, numbers: np.ndarray) -> np.ndarray:
