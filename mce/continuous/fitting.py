@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -169,7 +170,13 @@ def program_of(system: System, table: Table, log_scale: float = 0.0) -> Program:
     rows = slice(None) if system.bounded.all() else system.bounded
     own, masses = own_rows(table)
     matrix = np.vstack([np.ones(len(table.places)), table.features[rows], own])
-    block = Block(Dense(matrix), (table.log_prior + log_scale)[:, None], range(matrix.shape[1]))
+    is_whole = len(table.places) == len(table.rule.log_weights) and hasattr(table.rule, "operator")
+    features = (
+        table.rule.operator(matrix, [Constant(1.0), *compress(table.expressions, system.bounded)])
+        if is_whole
+        else Dense(matrix)
+    )
+    block = Block(features, (table.log_prior + log_scale)[:, None], range(matrix.shape[1]))
     lower, upper, origin = (
         np.append(each[rows], masses)[:, None]
         for each in (system.lower, system.upper, table.origin)

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.quadrature.box_rule import BoxRule
+from mce.quadrature.box.rule import BoxRule
 from mce.quadrature.density import Density
 from mce.quadrature.discrete.choice import discrete_rule
 from mce.quadrature.domain import Domain

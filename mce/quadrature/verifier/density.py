@@ -11,6 +11,7 @@ import numpy as np
 from mce.errors import SolverError
 from mce.language.expression.nodes import Applied, Expression, Variable
 from mce.language.usage_errors import brief
+from mce.quadrature.box.check import box_moments
 from mce.quadrature.density import NO_MASS, WORST_ERROR, Density, Excess
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.cells import Mesh
@@ -29,7 +30,6 @@ from mce.quadrature.moments import Moments
 from mce.quadrature.sampling import accepted, ceilings_over
 from mce.quadrature.singularities import ONE, critical, is_plain, is_sampled, nodes_of, prepare
 from mce.quadrature.verifier import faults
-from mce.quadrature.verifier.box_check import box_moments
 from mce.quadrature.verifier.convergence import (
     Ends,
     infinity_in_the_plane,
@@ -176,7 +176,7 @@ class MeshDensity(Density):
             with np.errstate(all="ignore"):
                 found = box_moments(self.domain, self.expression, features, self.tolerance)
             if found is not None:
-                (self._on_a_box, self._axes), self._features = found, features
+                (self._on_a_box, self._box), self._features = found, features
                 return found[0]
         mesh = self._first_mesh(features)
         if (infinity := self._infinity_on_a_line) is not None:
@@ -202,11 +202,11 @@ class MeshDensity(Density):
 
     def as_rule(self) -> Any:
         """A rule with the very nodes on which the density was first integrated."""
-        from mce.quadrature.box_rule import BoxRule
+        from mce.quadrature.box.rule import BoxRule
         from mce.quadrature.mesh_rule import MeshRule
 
         if self._on_a_box is not None:
-            return BoxRule(self.domain, self._features, self._on_a_box.means, self._axes)
+            return BoxRule(self._box, self._features, self._on_a_box.means)
         return MeshRule(self.domain, self.tally.mesh, closed().nodes.shape[1], scheme=closed)
 
     def mean(self, feature: Expression) -> float:

@@ -1,0 +1,200 @@
+"""The nodes of a box, the sums over them, and the errors of those sums."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, reduce
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mce.language.expression.nodes import Expression
+from mce.quadrature.box.pieces import coefficients_of
+from mce.quadrature.domain import Domain
+from mce.quadrature.points import Points, Split
+from mce.quadrature.polynomial import Expansion
+
+# Where the panels of a tail end, as shares of its length: the mass lies at its start.
+_TAIL = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
+# Nodes see a peak if the second differences of the log density are smaller than this.
+_SHARPEST = 4.0
+# The logarithm of a share of the mass that no answer can notice, and of one that is trimmed off.
+NEGLIGIBLE, _TRIMMED = -40.0, -50.0
+# Unless trimming leaves less than this share of a side, the nodes are doubled too.
+_NARROWER = 0.7
+# By dimension: the nodes beyond which a mesh is the quicker.
+_MOST_NODES = {1: 1200, 2: 30_000}
+
+
+class Axis(NamedTuple):
+    """Panels of `size` nodes between the edges. If the mass dies out at both ends it `is_open`,
+    and gets the trapezoidal rule, which is then the best there is. Others get Fejér's second rule.
+    """
+
+    edges: Sequence[float]
+    size: int
+    is_open: bool = False
+
+    @classmethod
+    def over(cls, cuts: Sequence[float], tails: Sequence[float], panels: int, size: int) -> Axis:
+        """About so many panels between the cuts, and some more for tails of these lengths."""
+        edges = [cuts[0] - tails[0] * share for share in _TAIL[::-1] if tails[0]] + [cuts[0]]
+        for lo, hi in pairwise(cuts):
+            count = 1 + int(0.999 * panels * (hi - lo) / (cuts[-1] - cuts[0]))
+            edges += [lo + (hi - lo) * k / count for k in range(1, count)] + [hi]
+        return cls(edges + [cuts[-1] + tails[1] * share for share in _TAIL if tails[1]], size)
+
+    def nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes, and the logarithms of their weights."""
+        nodes, log_weights, _ = _unit_rule(self.size, self.is_open)
+        if len(self.edges) == 2:
+            lo, hi = self.edges
+            return lo + (hi - lo) * nodes, log_weights + np.log(hi - lo)
+        edges = np.array(self.edges)[:, None]
+        widths = edges[1:] - edges[:-1]
+        return (edges[:-1] + widths * nodes).ravel(), (log_weights + np.log(widths)).ravel()
+
+
+@cache
+def _unit_rule(size: int, is_open: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Nodes, log weights and probes. Applied to masses, the first probe gives their sum, and the
+    others its change on a rule with every other node. Fejér's rule needs an odd size for that.
+    """
+
+    def fejer(count: int) -> np.ndarray:
+        angles, odd = np.arange(1, count + 1) * np.pi / (count + 1), np.arange(1, count + 1, 2)
+        return 2 * np.sin(angles) * (np.sin(np.outer(angles, odd)) / odd).sum(axis=1) / (count + 1)
+
+    change = np.ones(size)
+    if is_open:
+        nodes, weights = np.linspace(0.0, 1.0, size), np.full(size, 1 / (size - 1))
+        change[1::2] = -1
+    else:
+        nodes, weights = np.sin(np.arange(1, size + 1) * np.pi / (2 * size + 2)) ** 2, fejer(size)
+        change[1::2] -= fejer(size // 2) / weights[1::2]
+    return nodes, np.log(weights), np.array([np.ones(size), change, change * (4 * nodes - 2)])
+
+
+@cache
+def _probes(*kinds: tuple[int, bool]) -> np.ndarray:
+    """In the plane, products of the axes' probes show a ridge that neither marginal does."""
+    return reduce(np.kron, [_unit_rule(*kind)[2] for kind in kinds])
+
+
+class Sums(NamedTuple):
+    """Each row's sum, and that of its absolute values, to which the errors are relative."""
+
+    totals: np.ndarray
+    sizes: np.ndarray
+    error: float
+    beyond: float
+
+
+@dataclass
+class Box:
+    """The nodes of one axis, or all pairs from two. Axes are measured from the `origin`."""
+
+    domain: Domain
+    origin: Sequence[float]
+    axes: Sequence[Axis]
+    offsets: Sequence[np.ndarray] = field(init=False)
+    log_weights: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.offsets, logs = zip(*[axis.nodes() for axis in self.axes])
+        self.log_weights = logs[0] if len(logs) == 1 else np.add.outer(*logs).ravel()
+        self.shape = tuple(map(len, self.offsets))
+
+    def points(self) -> Points:
+        """The nodes, in arrays that broadcast to the box's shape."""
+        parts = zip(self.domain.names, self.origin, np.ix_(*self.offsets))
+        coordinates = {name: Split(at, 0.0, offsets) for name, at, offsets in parts}
+        return Points(coordinates, precise=any(self.origin))
+
+    def coefficients(self, expressions: Sequence[Expression]) -> np.ndarray | None:
+        """Those of the offsets' powers, if they give the values as exactly as the trees do."""
+        expansion = Expansion.about(self.domain.names, self.origin, may_cancel=False)
+        return coefficients_of(expressions, expansion)
+
+    def tabulate(
+        self, expressions: Sequence[Expression], monomials: np.ndarray | None
+    ) -> np.ndarray:
+        """A row for each expression, from their `coefficients` if they have any."""
+        if monomials is None:
+            table, points = np.empty((len(expressions), *self.shape)), self.points()
+            for row, expression in zip(table, expressions):
+                row[...] = points.number(expression)
+        elif len(self.axes) == 1:
+            return monomials[..., 0] @ powers(self.offsets[0], monomials.shape[1])
+        else:
+            first, second = map(powers, self.offsets, monomials.shape[1:])
+            table = first.T @ (monomials @ second)
+        return table.reshape(len(expressions), len(self.log_weights))
+
+    def sums(self, table: np.ndarray, masses: np.ndarray) -> Sums:
+        """What lies beyond the box is generously taken as ten times the outermost nodes' share."""
+        probes = _probes(*[axis[1:] for axis in self.axes])
+        by_panel = table.reshape(len(table), -1, probes.shape[1]).transpose(1, 2, 0)
+        probed = (masses.reshape(-1, 1, probes.shape[1]) * probes) @ by_panel
+        weights = np.zeros((2, *self.shape))
+        weights[0] = masses.reshape(self.shape)
+        for index, (lo, hi) in enumerate(self._ends):
+            whole, rim = weights.swapaxes(1, index + 1)
+            if self.axes[index].edges[0] > lo:
+                rim[0] = whole[0]
+            if self.axes[index].edges[-1] < hi:
+                rim[-1] = whole[-1]
+        sizes, outermost = weights.reshape(2, -1) @ abs(table).T + 1e-300
+        change = max((np.add.reduce(abs(probed[:, 1:]), (0, 1)) / sizes).tolist())
+        # Twice the nodes give at least twice the digits.
+        beyond = 10 * max((outermost / sizes).tolist())
+        return Sums(np.add.reduce(probed[:, 0]), sizes, change * change, beyond)
+
+    @property
+    def _ends(self) -> list[tuple[float, float]]:
+        return [(lo - at, hi - at) for (lo, hi), at in zip(self.domain.ends, self.origin)]
+
+    def _bends(self, heights: np.ndarray) -> np.ndarray:
+        """The second differences at each node. Between nodes, a polynomial rises by less."""
+        lines = heights.reshape(-1, self.axes[-1].size)
+        bends = _second_differences(lines)
+        return (bends if len(self.axes) == 1 else bends + _second_differences(lines.T).T).ravel()
+
+    def may_hide_a_peak(self, heights: np.ndarray) -> bool:
+        """From the log density at the nodes, less the greatest."""
+        bends = self._bends(heights)
+        return bool(np.count_nonzero((bends > _SHARPEST) & (heights + bends > NEGLIGIBLE)))
+
+    def refined(self, table: np.ndarray, heights: np.ndarray, sums: Sums) -> Box | None:
+        """The box trimmed to where its sums lie, or else with more nodes; None if too many."""
+        shares = np.log((abs(table) / sums.sizes[:, None]).max(axis=0)) + self.log_weights
+        counts = ~(heights + self._bends(heights) + shares < _TRIMMED).reshape(self.shape)
+        axes, narrowest = [], 1.0
+        for index, (axis, nodes) in enumerate(zip(self.axes, self.offsets)):
+            held = np.flatnonzero(counts.swapaxes(0, index).reshape(len(nodes), -1).any(axis=1))
+            places = np.concatenate([axis.edges[:1], nodes, axis.edges[-1:]])
+            lo, hi = places[held[0]].item(), places[held[-1] + 2].item()
+            narrowest = min(narrowest, (hi - lo) / (places[-1] - places[0]))
+            edges = [lo, *[edge for edge in axis.edges if lo < edge < hi], hi]
+            axes.append(axis._replace(edges=edges))
+        if not narrowest < _NARROWER:
+            axes = [axis._replace(size=2 * axis.size + 1) for axis in axes]
+        box = replace(self, axes=axes)
+        return box if len(box.log_weights) <= _MOST_NODES[len(axes)] else None
+
+
+def powers(nodes: np.ndarray, count: int) -> np.ndarray:
+    """A row for each power, from the 0th."""
+    table = np.empty((count, len(nodes)))
+    table[0], table[1:] = 1.0, nodes
+    return np.multiply.accumulate(table, out=table)
+
+
+def _second_differences(lines: np.ndarray) -> np.ndarray:
+    """Their sizes along each line. The ends get their neighbours'."""
+    slopes, bends = lines[:, 1:] - lines[:, :-1], np.empty_like(lines)
+    np.subtract(slopes[:, 1:], slopes[:, :-1], out=bends[:, 1:-1])
+    bends[:, 0], bends[:, -1] = bends[:, 1], bends[:, -2]
+    return np.abs(bends, out=bends)

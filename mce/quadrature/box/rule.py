@@ -1,0 +1,176 @@
+"""The first rule for polynomial features: one box, placed by the stated moments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mce.language.expression.nodes import Expression
+from mce.program.features import Dense
+from mce.quadrature.box.grid import Axis, Box, Sums
+from mce.quadrature.box.monomials import Monomials
+from mce.quadrature.box.pieces import pieces_of
+from mce.quadrature.domain import Domain
+from mce.quadrature.mesh.region import Frame
+from mce.quadrature.mesh_rule import TOLERANCES, MeshRule
+from mce.quadrature.polynomial import Expansion
+from mce.quadrature.singularities import ONE
+from mce.quadrature.verifier.density import MeshDensity
+
+# By dimension: the nodes on a whole line, and else the panels and the nodes in each.
+_ON_A_LINE, _PANELS, _IN_A_PANEL = {1: 192, 2: 64}, {1: 4, 2: 1}, {1: 23, 2: 63}
+# With many cuts, each panel needs fewer nodes.
+_MANY_CUTS, _BETWEEN_MANY = 8, 15
+# Standard deviations on each side of a stated mean; and spans of the cuts in each tail.
+_DEVIATIONS, _SPANS = 9.0, 3.0
+# A mean this many standard deviations from the origin needs the mesh, which keeps offsets apart.
+_FARTHEST = 4.0
+# How often a box may be trimmed or given more nodes.
+_MOST_REFINEMENTS = 2
+# The estimate errs high by this factor or more, and the verifier has the last word.
+_PESSIMISM = 100
+
+
+class BoxEstimate(NamedTuple):
+    error: float
+    beyond: float
+    sums: Sums
+    table: np.ndarray
+    log_masses: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class BoxRule:
+    """It gives way to the mesh when it falls short. See `Rule` for what the methods promise."""
+
+    box: Box
+    features: Sequence[Expression]
+    targets: np.ndarray
+    refinements: int = 0
+
+    @classmethod
+    def first(
+        cls, domain: Domain, features: Sequence[Expression], targets: np.ndarray
+    ) -> BoxRule | None:
+        if not features or (pieces := pieces_of(features, domain)) is None:
+            return None
+        (cuts, origin), dimension, axes = pieces, len(domain.names), []
+        size = _IN_A_PANEL[dimension] if len(cuts) < _MANY_CUTS else _BETWEEN_MANY
+        for name, ends, at in zip(domain.names, domain.ends, origin):
+            edges = [edge - at for edge in (ends[0], *cuts, ends[1]) if abs(edge) < np.inf]
+            if ends[1] - ends[0] < np.inf or len(cuts) >= _MANY_CUTS:
+                span = edges[-1] - edges[0]
+                if abs(edges[0]) > _FARTHEST * span:
+                    return None
+                tails = [_SPANS * span * (abs(end) == np.inf) for end in ends]
+                axes.append(Axis.over(edges, tails, _PANELS[dimension], size))
+                continue
+            mean, deviation = _stated_place(name, at, features, targets)
+            if edges or not abs(mean) < _FARTHEST * deviation < np.inf:
+                return None
+            reach = _DEVIATIONS * deviation
+            axes.append(Axis((mean - reach, mean + reach), _ON_A_LINE[dimension], True))
+        return cls(Box(domain, origin, axes), features, targets)
+
+    @cached_property
+    def _mesh_rule(self) -> MeshRule:
+        return MeshRule.first(self.domain, self.features, ONE, self.targets, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BoxRule, (self.box, self.features, self.targets)
+
+    @property
+    def domain(self) -> Domain:
+        return self.box.domain
+
+    @property
+    def frame_found(self) -> Frame:
+        return self._mesh_rule.frame_found
+
+    @property
+    def log_weights(self) -> np.ndarray:
+        return self.box.log_weights
+
+    @property
+    def tolerance(self) -> float:
+        return TOLERANCES[len(self.box.axes)]
+
+    @property
+    def is_bounded(self) -> bool:
+        return all(hi - lo < np.inf for lo, hi in self.domain.ends)
+
+    def points(self) -> np.ndarray:
+        columns = np.broadcast_arrays(*self.box.points().columns.values())
+        return np.reshape(columns, (len(columns), -1))
+
+    def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
+        return self.box.tabulate(expressions, self.box.coefficients(expressions))
+
+    def operator(self, matrix: np.ndarray, expressions: Sequence[Expression]) -> Dense:
+        if len(self.box.axes) == 1 or (found := self.box.coefficients(expressions)) is None:
+            return Dense(matrix)
+        return Monomials(matrix, found, self.box.offsets)
+
+    def logs(self, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
+        parts = self.box.points().logs(expression)
+        size, sign = (np.broadcast_to(part, self.box.shape).ravel() for part in parts)
+        return size, sign
+
+    def example(self, faulty: np.ndarray) -> str | None:
+        """A polynomial is at fault nowhere, or throughout."""
+        place = zip(self.domain.names, self.points()[:, faulty.argmax()])
+        return ", ".join(f"{name} = {at:.4g}" for name, at in place) if faulty.any() else None
+
+    def estimate(self, table: np.ndarray, log_masses: np.ndarray) -> BoxEstimate:
+        table = table if len(table) else np.ones((1, len(log_masses)))
+        sums = self.box.sums(table, np.exp(log_masses))
+        return BoxEstimate(sums.error, sums.beyond, sums, table, log_masses)
+
+    def refine(self, estimate: BoxEstimate, tolerance: float) -> BoxRule | MeshRule | None:
+        error, beyond, sums, table, log_masses = estimate
+        if error + beyond <= _PESSIMISM * tolerance:
+            return None
+        if not beyond <= tolerance or self.refinements == _MOST_REFINEMENTS:
+            return self._mesh_rule
+        box = self.box.refined(table, log_masses - self.log_weights, sums)
+        return replace(self, box=box, refinements=self.refinements + 1) if box else self._mesh_rule
+
+    def widened(self) -> MeshRule:
+        return self._mesh_rule
+
+    def adapted_to(self, density: Any) -> MeshRule:
+        return self._mesh_rule
+
+    def cut(self, expressions: Sequence[Expression]) -> MeshRule:
+        return self._mesh_rule.cut(expressions)
+
+    def coarsened(self, share: float) -> BoxRule | None:
+        share **= 1 / len(self.box.axes)
+        axes = [a._replace(size=max(5, int(share * a.size) - 1 | 1)) for a in self.box.axes]
+        is_smaller = axes[0].size < self.box.axes[0].size
+        return replace(self, box=replace(self.box, axes=axes)) if is_smaller else None
+
+    def independent(self, expression: Expression, tolerance: float | None = None) -> MeshDensity:
+        return MeshDensity(self.domain, expression, tolerance or self.tolerance)
+
+
+def _stated_place(
+    name: str, origin: float, features: Sequence[Expression], targets: np.ndarray
+) -> tuple[float, float]:
+    """A variable's mean, less the origin, and its standard deviation; nan unless stated."""
+    expansion, moments, found = Expansion.about([name], [origin], degree=2), [1.0], {}
+    for feature, target in zip(features, targets.tolist()):
+        if feature.names == {name} and (terms := expansion(feature)):
+            degree = max([len(monomial) for monomial, value in terms.items() if value], default=0)
+            found[degree] = terms, target
+        if 1 in found and 2 in found:
+            for terms, mean in found[1], found[2]:
+                lower = sum(terms.get((0,) * k, 0.0) * m for k, m in enumerate(moments))
+                moments.append((mean - lower) / terms[(0,) * len(moments)])
+            return moments[1], math.sqrt(max(moments[2] - moments[1] * moments[1], 0.0))
+    return np.nan, np.nan
