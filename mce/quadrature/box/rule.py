@@ -133,7 +133,7 @@ class BoxRule:
 
     def refine(self, estimate: BoxEstimate, tolerance: float) -> BoxRule | MeshRule | None:
         error, beyond, sums, table, log_masses = estimate
-        if error + beyond <= _PESSIMISM * tolerance:
+        if error + beyond <= _PESSIMISM * self.tolerance:
             return None
         if not beyond <= tolerance or self.refinements == _MOST_REFINEMENTS:
             return self._mesh_rule
