@@ -17,13 +17,15 @@ from mce.errors import Error, InputError, SolverError
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Expression
 from mce.language.lowering.linear import Cells, Row, Statement
+from mce.language.statements.densities import distribution_text
 from mce.language.statements.queries import Measure
 from mce.language.usage_errors import brief
 from mce.program.arrays import LAST_BITS, Array
 from mce.program.divergences import FORWARD, REVERSE
 from mce.results.lines import Line, lines_of
+from mce.results.solution import Solution
 from mce.results.verdict import ClaimFacts, FamilyVerdict, Verdict
-from mce.spaces.priors import with_params
+from mce.spaces.functions import is_distribution, with_params
 
 
 def check(
@@ -94,7 +96,9 @@ def _described(claim: Any) -> str:
     if isinstance(claim, list | tuple | np.ndarray):
         with suppress(ValueError):  # a ragged list is refused when it is measured
             return brief(np.array2string(np.ravel(claim), precision=6, threshold=8, separator=", "))
-    name = getattr(getattr(claim, "dist", None), "name", None) or getattr(claim, "__name__", None)
+    if is_distribution(claim) and not isinstance(claim, Solution):
+        return brief(distribution_text(claim))
+    name = getattr(claim, "__name__", None)
     return f"the given {type(claim).__name__}" if name is None else f"{name}(...)"
 
 

@@ -166,3 +166,17 @@ def test_the_command_knows_which_names_are_parameters(tmp_path):
     options = ["--set", "k=10,20", "--evaluate", "k * P(c == 'b')"]
     swept = CliRunner().invoke(main, ["sweep", str(file), *options])
     assert (swept.exit_code, swept.output.split()[-1]) == (0, "6")
+
+
+def test_a_list_of_records_is_a_table_by_name():
+    rows = mce.Sample([{"a": 1, "b": 0}, {"b": 1, "a": 3}, {"a": 8}])
+    assert rows.evaluate("E(a)") == pytest.approx(4)
+    with pytest.raises(mce.InputError, match="missing value in row 2"):
+        rows.evaluate("E(b)")
+
+
+def test_a_verdict_shows_the_arguments_of_a_claimed_distribution():
+    from scipy import stats
+
+    verdict = mce.Problem(mce.Discrete("k", range(3)), "E(k) == 1").check(stats.binom(2, 0.25))
+    assert "p = binom(2, 0.25)" in str(verdict)

@@ -12,8 +12,6 @@ from mce.compiling.finite import caps_of, compile_finite, sets_of
 from mce.compiling.model import Model, Params
 from mce.compiling.operators import Ground
 from mce.errors import InputError
-from mce.finite.distribution import measure_of
-from mce.finite.recomputing import kept_of, spread_logs
 from mce.finite.solution import FiniteSolution
 from mce.language.expression.nodes import Expression
 from mce.program.arrays import Array
@@ -47,7 +45,7 @@ def measure_claim(model: Model, claim: Any, params: Params, solution: FiniteSolu
     return ClaimFacts(
         mass,
         None,
-        measure_of(ground, p, lambda: log_p, model.total),
+        ground.measure(p, model.total, lambda: log_p),
         float(model.direction.terms(log_p, solution._log_prior()).sum()),
         float(apart.sum() + stray / mass) / 2,
         _violations(model, ground, p.ravel(), q.ravel()),
@@ -57,7 +55,7 @@ def measure_claim(model: Model, claim: Any, params: Params, solution: FiniteSolu
 
 def _is_optimal(model: Model, params: Params, log_p: Array, tol: float) -> bool:
     compiled = compile_finite(model, params)
-    kept = kept_of(compiled.ground, log_p)
+    kept = compiled.ground.picked(log_p)
     return not compiled.sets and is_optimal(compiled.program, kept, tol)
 
 
@@ -71,7 +69,7 @@ def _log_claim(
     with suppress(InputError):  # negative by a rounding, so no more is known than `p`
         own = log_weights(ground.space, claim, ground.params, what="claim")
         assert own is not None
-        logs = np.where(p < TINY_MASS, spread_logs(ground, own - np.log(mass)), logs)
+        logs = np.where(p < TINY_MASS, ground.spread_out(own - np.log(mass), -np.inf), logs)
     if isinstance(claim, str | Expression) or hasattr(claim, "log_p"):
         return logs
     # A list of floats, or a function, can only say 0 for a mass that the solution knows to be tiny.

@@ -10,7 +10,7 @@ from mce.compiling.finite import measured
 from mce.compiling.model import Model
 from mce.compiling.operators import Ground
 from mce.compiling.pieces import Piece, pieces_of
-from mce.finite.recomputing import kept_of, operator_of
+from mce.finite.recomputing import operator_of
 from mce.language.expression.nodes import Expression
 from mce.language.lowering.parts import Statement
 from mce.language.statements.statistics import E
@@ -36,7 +36,7 @@ def gram(
     more = pieces_of([measured(feature, Statement(-1, E(feature) == 0, ())) for feature in extra])
     for index, piece in enumerate(more):
         piece.start = 1 + sum(each.count for each in pieces) + index
-    (features, rows), masses = operator_of(ground, [*pieces, *more]), kept_of(ground, p)[:, None]
+    (features, rows), masses = operator_of(ground, [*pieces, *more]), ground.picked(p)[:, None]
 
     means, log_prior = (
         features.moments(masses),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any
@@ -59,7 +58,8 @@ class Distribution:
         return Ground(self.space, self.params)
 
     def _measure(self) -> FiniteMeasure:
-        measure = measure_of(self._ground, self._p, lambda: self.log_p, self._total)
+        measure = self._ground.measure(self._p, self._total, lambda: self.log_p)
+        measure.require_unchanged()
         measure.noise = self._noise
         return measure
 
@@ -250,16 +250,6 @@ class Distribution:
         heavy = np.flatnonzero(weights >= np.partition(weights, rank)[rank])
         order = heavy[np.argsort(-weights[heavy], kind="stable")[:count]]
         return {self.space.describe(outcome): float(weights[outcome]) for outcome in order}
-
-
-def measure_of(
-    ground: Ground, p: Array, log_p: Callable[[], Array], total: float | None
-) -> FiniteMeasure:
-    """Masses in the space's shape as a measure, which asks for their logarithms when needed."""
-    measure = ground.measure(p, total)
-    measure.log_p = log_p if ground.scope is ground.space else lambda: log_p()[..., ground.places]
-    measure.require_unchanged()
-    return measure
 
 
 def _positions(space: Space, name: str, values: Any) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from mce import engines
 from mce.compiling.pieces import Piece, bounds_of
 from mce.errors import SolverError
-from mce.finite.recomputing import kept_of, operator_of
+from mce.finite.recomputing import operator_of
 from mce.finite.solution import FiniteSolution
 from mce.language.expression.nodes import Event
 from mce.language.lowering.linear import Row
@@ -36,7 +36,7 @@ def meet_rare_conditions(solution: FiniteSolution) -> None:
         part = piece.part
         if isinstance(part, Row) and part.condition is not None and part.sd is None:
             groups.setdefault(part.condition.key, (part.condition, []))[1].append(piece)
-    masses, rare = kept_of(ground, solution._p), []
+    masses, rare = ground.picked(solution._p), []
     for condition, pieces in groups.values():
         inside = np.flatnonzero(ground.flat(ground.values(condition)))
         if masses[inside].max() < TINY_MASS:
@@ -51,7 +51,7 @@ def meet_rare_conditions(solution: FiniteSolution) -> None:
 def _adjust(solution: FiniteSolution, pieces: list[Piece], inside: Array) -> bool:
     """Solve the statements on one condition, and say whether they were unmet."""
     ground, fit, divergence = solution._ground, solution._fit, solution._divergence
-    logs = kept_of(ground, solution.log_p)[inside]
+    logs = ground.picked(solution.log_p)[inside]
     inside, logs = inside[logs > -np.inf], logs[logs > -np.inf]
     if not len(inside):
         return False

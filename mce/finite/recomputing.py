@@ -41,21 +41,9 @@ def require_means(ground: Ground, pieces: list[Piece], p: Array, means: Array, s
     """Refuse data on which the masses no longer give the means that were certified."""
     features, rows = operator_of(ground, pieces)
     with np.errstate(all="ignore"):
-        miss = np.abs(features.moments(kept_of(ground, p)[:, None])[:, 0] - means[rows])
+        miss = np.abs(features.moments(ground.picked(p)[:, None])[:, 0] - means[rows])
     if not (miss <= _SAME_MEAN * size[rows]).all():
         raise changed()
-
-
-def kept_of(ground: Ground, values: Array) -> Array:
-    """Values in the space's shape, flat on the outcomes that `where` keeps."""
-    return values.ravel() if ground.places is None else values.ravel()[ground.places]
-
-
-def spread_logs(ground: Ground, logs: Array) -> Array:
-    """Logarithms on the kept outcomes, in the space's shape with -inf elsewhere."""
-    if ground.mask is None:
-        return logs.reshape(ground.space.shape)
-    return np.where(ground.mask.reshape(ground.space.shape), ground.spread_out(logs), -np.inf)
 
 
 def with_tiny(masses: Array, logs: Array) -> Array | None:

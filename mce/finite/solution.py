@@ -13,11 +13,12 @@ from mce.compiling.model import Model, Params
 from mce.compiling.operators import Ground
 from mce.engines import Answer
 from mce.finite.curvature import gram
-from mce.finite.distribution import Distribution, measure_of
+from mce.finite.distribution import Distribution
 from mce.finite.likelihood import LikelihoodRatio, has_likelihood, likelihood_ratio, no_likelihood
-from mce.finite.recomputing import require_means, scores_of, spread_logs, with_tiny
+from mce.finite.recomputing import require_means, scores_of, with_tiny
 from mce.language.expression.nodes import Expression
 from mce.language.lowering.linear import Caps, Statement
+from mce.language.usage_errors import counted
 from mce.program.arrays import Array
 from mce.results.closed_form import ClosedForm
 from mce.results.fit import Fit
@@ -102,7 +103,7 @@ class FiniteSolution(Distribution, Solution):
     def _prior_logs(self) -> Array | None:
         if self._model.prior is None or self._prior.min() >= TINY_MASS:
             return None
-        return with_tiny(self._prior, spread_logs(self._ground, self._kept_log_prior()))
+        return with_tiny(self._prior, self._ground.spread_out(self._kept_log_prior(), -np.inf))
 
     def _log_prior(self) -> Array:
         return log_of(self._prior) if self._prior_logs is None else self._prior_logs
@@ -124,10 +125,11 @@ class FiniteSolution(Distribution, Solution):
                 logs += self._kept_log_prior()
         if self._unforced is not None:
             logs[~self._unforced] = -np.inf
-        return with_tiny(self._p, spread_logs(ground, logs))
+        return with_tiny(self._p, ground.spread_out(logs, -np.inf))
 
     def _prior_measure(self) -> FiniteMeasure:
-        return measure_of(self._ground, self._prior, self._log_prior, self._total)
+        self._measure()  # refuses data that has changed
+        return self._ground.measure(self._prior, self._total, self._log_prior)
 
     def _caps(self) -> tuple[float, float] | None:
         model = self._model
@@ -174,7 +176,7 @@ class FiniteSolution(Distribution, Solution):
 
     def _ground_text(self) -> str:
         kind = "row" if isinstance(self.space, Sample) else "outcome"
-        return f"on {self._ground.size:,} {kind}{'s' * (self._ground.size > 1)}"
+        return f"on {counted(self._ground.size, kind)}"
 
     def _summary_text(self) -> str:
         text = super()._summary_text()

@@ -20,6 +20,7 @@ from mce.finite.distribution import outcome_values
 from mce.finite.presolve import evident_clash, without_empty
 from mce.finite.rare_conditions import meet_rare_conditions
 from mce.finite.solution import FiniteSolution
+from mce.language.usage_errors import counted
 from mce.program import Program
 from mce.program.arrays import Array, dot, plain
 from mce.program.outcomes import Block, Outcomes
@@ -145,7 +146,7 @@ def fit_of(compiled: Compiled, answer: Answer) -> Fit:
     if len(answer.forcing):
         lost = _possible(compiled, whole) - _possible(compiled, answer.program)
         fit.remarks.append(
-            f"The statements force {lost:,} {'outcome' if lost == 1 else 'outcomes'} to "
+            f"The statements force {counted(lost, 'outcome')} to "
             "probability 0, which no finite multipliers can do. Those shown hold on the rest."
         )
         kept = answer.program

@@ -23,6 +23,8 @@ def needs_parentheses(symbol: str) -> SpellingError:
     return SpellingError(
         f"{symbol} works on events, and binds more tightly than a comparison. "
         f"Put each comparison in parentheses: {example}."
+        + ' That means "or"; for a condition write P(a, given=b) or E(x, given=b).'
+        * (symbol == "|")
     )
 
 
@@ -41,3 +43,8 @@ def brief(thing: object, length: int = 120) -> str:
     """The text of something, cut to fit in a message."""
     text = str(thing)
     return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 row" and "1,200 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

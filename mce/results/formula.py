@@ -96,7 +96,8 @@ def formula_of(
             if feature.op == "add" or text.startswith("-"):
                 tex = rf"\left({tex}\right)"
             terms.append((weight, f"({text})" if text.startswith("-") else text, tex))
-    return Formula(divergence.alpha, prior, terms, caps)
+    shown = terms if weights[0] or len(terms) == 1 else terms[1:]
+    return Formula(divergence.alpha, prior, shown, caps)
 
 
 def _text(

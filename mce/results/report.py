@@ -77,6 +77,8 @@ def page_of(solution: Solution) -> Page:
             "are not unique."
         )
     header = ["statement", "target", "prior", "attained", "status", "multiplier"]
+    if all(np.isnan(line.prior) for line in lines):
+        header, *rows = ([*row[:2], *row[3:]] for row in (header, *rows))
     lead = [heading] if solution.title else []
     label = "p =" if solution.has_finite_multipliers else "Where it is not 0, p ="
     return Page(solution.title or heading, lead, solution.formula, label, header, rows, notes)

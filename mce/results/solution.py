@@ -159,7 +159,8 @@ class Solution(Displayed):
             if labels.count(statement) != 1:
                 found = "No statement is" if statement not in labels else "Several statements are"
                 known = filter(None, labels) if statement not in labels else ()
-                raise InputError(f"{found} named {statement!r}.{suggestion(statement, known)}")
+                hint = suggestion(statement, known) or " Give its position, or use .named(label)."
+                raise InputError(f"{found} named {statement!r}.{hint}")
             statement = labels.index(statement)
         if not (
             isinstance(statement, int | np.integer) and -len(labels) <= statement < len(labels)

@@ -164,9 +164,12 @@ def as_table(data: Any) -> DataTable:
     """The table that reads this kind of data."""
     if isinstance(data, DataTable):
         return data
-    if isinstance(data, Mapping) and is_labelled(data):
+    if is_labelled(data) and isinstance(data, Mapping):
         return DictTable(data)
     if isinstance(data, list | tuple):
+        if data and all(isinstance(row, Mapping) for row in data):
+            names = dict.fromkeys(name for row in data for name in row)
+            return DictTable({name: [row.get(name) for row in data] for name in names})
         try:
             data = _as_array(data)
         except ValueError:

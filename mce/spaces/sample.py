@@ -16,6 +16,7 @@ from mce.language.statements.constraints import Comparison
 from mce.language.statements.margins import Counts
 from mce.language.statements.per_row_arrays import refuse_arrays_of_rows
 from mce.language.text.resolving import as_statistic
+from mce.language.usage_errors import counted
 from mce.spaces.base import BaseSpace, Params
 from mce.spaces.columns import Column, as_one_view
 from mce.spaces.containers import as_table
@@ -32,8 +33,8 @@ class Sample(BaseSpace):
     Parameters
     ----------
     data
-        A pandas, Polars, Arrow or Dask frame, a dict of columns, a 2-D array or a SciPy sparse
-        matrix. The columns of an array are named x0, x1, ...
+        A pandas, Polars, Arrow or Dask frame, a dict of columns, a list of dicts, a 2-D array or a
+        SciPy sparse matrix. The columns of an array are named x0, x1, ...
     where
         An event or its text. Only the rows at which it holds are outcomes.
 
@@ -74,7 +75,7 @@ class Sample(BaseSpace):
 
     def __repr__(self) -> str:
         where = "" if self.where is None else f", where={str(self.where)!r}"
-        return f"Sample({self.size:,} rows, {len(self.names):,} columns{where})"
+        return f"Sample({counted(self.size, 'row')}, {counted(len(self.names), 'column')}{where})"
 
     def __len__(self) -> int:
         return self.size

@@ -246,7 +246,7 @@ def test_printing_keeps_the_meaning(text):
 
 def test_latex():
     assert latex(exp(-((Variable("x1") - mu) ** 2) / 2e-7) * (x <= 1)) == (
-        r"\operatorname{exp}\left(\frac{-\left(x_{1} - \mu\right)^{2}}{2 \times 10^{-7}}\right)"
+        r"\exp\left(\frac{-\left(x_{1} - \mu\right)^{2}}{2 \times 10^{-7}}\right)"
         r" \, \mathbf{1}\left[x \leq 1\right]"
     )
 
@@ -257,3 +257,9 @@ def test_latex_escapes_names_and_labels():
         r"{\text{a}\_\text{b}\$\backslash{}\text{input}\{\text{c}\}}"
         r" = \lt{}\text{b}\gt{}\text{50}\%"
     )
+
+
+def test_greek_letters_are_commands_in_latex():
+    written = latex(parse_expression("λ*σ_2 + Δt + µ + (n % 2)*x", ()))
+    assert written.isascii()
+    assert written.startswith(r"\lambda \, \sigma_{2} + {\Delta{}\text{t}} + \mu + \left(n \bmod 2")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import mce
 from mce.errors import InputError
 from mce.language.evaluation.values import MappingScope, evaluate
 from mce.language.expression.functions import log
@@ -204,3 +205,27 @@ def test_statements_survive_pickling_with_their_equalities(clone):
     assert [row.lower is row.upper for row in rows] == [True] * 3
     assert clone(x).values.tolist() == x.values.tolist()
     assert clone(z).hi == 1
+
+
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [
+        ("E(x | x > 1) == 2", "given="),
+        ("P(x > 1 | x > 0.5) == 0.2", "given="),
+        ("E(x) == 2, E(x**2) == 5", "its own place"),
+        ("E(x·x) == 2 − 1", "plain characters"),
+        ("E(besselk(1, x)) == 1", "'kv'"),
+        ("E(e**x) == 20", r"exp\("),
+    ],
+)
+def test_a_slip_from_written_mathematics_gets_the_spelling(statement, advice):
+    with pytest.raises(mce.InputError, match=advice):
+        mce.Problem(mce.Discrete("x", range(1, 7)), [statement]).solve()
+
+
+def test_a_direction_in_the_place_of_the_prior_and_a_claim_with_its_left_side():
+    die = mce.Discrete("x", range(1, 7))
+    with pytest.raises(mce.InputError, match='direction="reverse"'):
+        mce.Problem(die, "E(x) == 2", "reverse").solve()
+    with pytest.raises(mce.InputError, match="right side alone"):
+        mce.Problem(die, "E(x) == 2").check("p(x) = exp(-x)")

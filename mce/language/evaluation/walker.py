@@ -28,6 +28,11 @@ _ON_FLOATS: Operations = {
     # A scalar about to meet a vector.
     "widen": lambda value: value[..., None] if isinstance(value, np.ndarray) else value,
 }
+_MISTAKEN_NAMES = {
+    "e": " For a power of Euler's number write exp(...).",
+    "π": " For the constant write pi.",
+    **{word: f' For the direction write direction="{word}".' for word in ("forward", "reverse")},
+}
 
 
 class Scope(Protocol):
@@ -94,9 +99,10 @@ def unknown_variable(name: str, names: Collection[str]) -> InputError:
 
 
 def missing_parameter(name: str, params: Collection[str], names: Collection[str]) -> InputError:
+    hint = _MISTAKEN_NAMES.get(name) or suggestion(name, [*params, *names])
     return InputError(
-        f"{brief(repr(name))} is not a variable, and no parameter of that name has a value."
-        f"{suggestion(name, [*params, *names])} If it is a parameter, give its value in params."
+        f"{brief(repr(name))} is not a variable, and no parameter of that name has a value.{hint} "
+        "If it is a parameter, give its value in params, or have it fitted with free."
     )
 
 

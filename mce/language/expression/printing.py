@@ -21,6 +21,7 @@ _BINDING = {
     "and": _AND,
     "not": _NOT,
     **dict.fromkeys((*COMPARISONS, "isin"), _COMPARISON),
+    "mod": _COMPARISON,  # bracketed within any arithmetic, where its precedence is easily misread
     "add": _SUM,
     "mul": _PRODUCT,
     "div": _PRODUCT,
@@ -70,12 +71,22 @@ def signed_sum(terms: Iterable[str]) -> str:
 def latex_escape(words: str) -> str:
     """Arbitrary text for LaTeX's math mode, inert in HTML and Markdown too."""
     pieces = []
-    for plain, other in re.findall(r"((?:[^\W_]|[ .,:;+=/()?!'-])+)|(.)", words, flags=re.DOTALL):
+    for plain, other in _PLAIN_OR_OTHER.findall(words):
         pieces.append(rf"\text{{{plain}}}" if plain else _LATEX_SYMBOLS.get(other, r"\text{?}"))
     return "".join(pieces)
 
 
+_GREEK_WORDS = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK_WORDS.split(), strict=True))
+_GREEK |= {"µ": "mu", "ς": "varsigma", "ϕ": "phi", "ϵ": "epsilon", "ϑ": "vartheta"}
+_PLAIN_OR_OTHER = re.compile(rf"((?:[^\W_{''.join(_GREEK)}]|[ .,:;+=/()?!'-])+)|(.)", re.DOTALL)
+# The functions that LaTeX has a command for.
+_LATEX_OPERATORS = frozenset(("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh"))
 _LATEX_SYMBOLS = {
+    **{letter: rf"\{word}{{}}" for letter, word in _GREEK.items()},
     **{symbol: f"\\{symbol}" for symbol in "_%#{}$&"},
     "\\": r"\backslash{}",
     "^": r"\wedge{}",
@@ -88,10 +99,6 @@ _LATEX_SYMBOLS = {
     "]": r"\rbrack{}",
     '"': r"\text{''}",
 }
-_GREEK = re.compile(
-    "alpha|beta|gamma|delta|epsilon|zeta|eta|theta|kappa|lambda|mu|nu|xi|rho|sigma|tau|phi|chi|psi"
-    "|omega"
-)
 
 
 class _Text:
@@ -133,7 +140,7 @@ class _Text:
         if op in COMPARISONS:
             return self.signs[COMPARISONS.index(op)].join([self.write(a, _SUM) for a in args])
         if op == "mod":
-            return self.bracket(self.remainder.join([self.write(arg, _POWER) for arg in args]))
+            return self.remainder.join([self.write(arg, _POWER) for arg in args])
         return self.operation(node)
 
     def term(self, node: Node) -> str:
@@ -188,7 +195,8 @@ class _Latex(_Text):
             base = self.bracket(base) if args[0].op == "constant" and "^" in base else base
             return f"{base}^{{{self.write(args[1], _SUM)}}}"
         inner = [self.write(arg, _SUM) for arg in args]
-        name = OPERATIONS[op].latex or rf"\operatorname{{{op}}}"
+        usual = rf"\{op}" if op in _LATEX_OPERATORS else rf"\operatorname{{{op}}}"
+        name = OPERATIONS[op].latex or usual
         if "#" in name:
             return re.sub("#([12])", lambda place: inner[int(place[1]) - 1], name)
         if op == "apply":
@@ -196,7 +204,7 @@ class _Latex(_Text):
         return rf"{name}\left({', '.join(inner)}\right)"
 
     def write(self, node: Node, at_least: int = _OR) -> str:
-        if at_least >= _SUM and _BINDING.get(node.op, _ATOM) < _SUM:
+        if at_least >= _SUM and _BINDING.get(node.op, _ATOM) < _SUM and node.op != "mod":
             return rf"\mathbf{{1}}\left[{self.bare(node)}\right]"
         return super().write(node, at_least)
 
@@ -227,11 +235,11 @@ class _Latex(_Text):
         return rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
 
     def name(self, name: str, op: str) -> str:
-        if indexed := re.fullmatch(r"([A-Za-z])_?([0-9]+)", name):
-            return f"{indexed[1]}_{{{indexed[2]}}}"
-        if _GREEK.fullmatch(name):
-            return f"\\{name}"
-        return name if re.fullmatch("[A-Za-z]", name) else f"{{{latex_escape(name)}}}"
+        indexed = re.fullmatch(r"([^\W\d_]+)_?([0-9]+)", name)
+        stem, index = (indexed[1], f"_{{{indexed[2]}}}") if indexed else (name, "")
+        if stem in _GREEK or stem in _GREEK.values():
+            return f"\\{_GREEK.get(stem, stem)}{index}"
+        return stem + index if re.fullmatch("[A-Za-z]", stem) else f"{{{latex_escape(name)}}}"
 
     def columns(self, keys: tuple[str, ...]) -> str:
         return f"[{', '.join(self.name(str(key), 'variable') for key in keys)}]"

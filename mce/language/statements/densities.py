@@ -16,14 +16,15 @@ class MarginalDensity(Constraint):
         self.name, self.density = name, density
 
     def written(self) -> str:
-        return f"Marginal({Variable(self.name)}) == {_density_text(self.density)}"
+        return f"Marginal({Variable(self.name)}) == {distribution_text(self.density)}"
 
 
-def _density_text(density: Any) -> str:
+def distribution_text(density: Any) -> str:
+    """A SciPy distribution with its arguments, or an expression."""
     if type(density).__repr__ is not object.__repr__:
         return str(density)
     if not hasattr(density, "dist"):
-        return type(density).__name__
+        return getattr(density, "name", type(density).__name__)
     options = [f"{key}={value}" for key, value in density.kwds.items()]
     return f"{density.dist.name}({', '.join([*map(str, density.args), *options])})"
 

@@ -16,6 +16,9 @@ _SYNONYMS = {
     "log": ("ln",),
     "maximum": ("max", "fmax"),
     "minimum": ("min", "fmin"),
+    "iv": ("besseli",),
+    "kv": ("besselk",),
+    "lgamma": ("loggamma",),
     "binomial": ("choose", "comb"),
     "E": ("mean", "avg", "average", "expectation"),
     "P": ("pr", "prob", "probability"),
@@ -36,9 +39,10 @@ _ADVICE = {
     "median": "Ask for Quantile(x, 0.5), or state P(x <= 2) == 0.5.",
     "sum": (
         "For a mean write E(x); for a population's total, Total(x) beside its Counts; "
-        "to add variables, x + y."
+        "to add variables, x + y. To normalise a claim, divide by a name and pass that as free."
     ),
     "count": "For a share write P(x > 3); for a count, Total(x > 3) beside its Counts.",
+    **dict.fromkeys(("H", "entropy"), "A solution has its entropy in .entropy."),
     "pow": "Write a power as x**2.",
     "mod": "Write a remainder as x % 2.",
     "round": "Write floor(x + 0.5).",

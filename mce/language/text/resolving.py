@@ -81,6 +81,10 @@ def _not_a_statement(found: Any) -> InputError:
     if isinstance(found, bool | np.bool_):
         return usage_errors.plain_boolean(found, "a statement")
     shown = brief(found)
+    if isinstance(found, list | tuple) and any(isinstance(each, Constraint) for each in found):
+        return usage_errors.SpellingError(
+            f"{shown} is not a statement, but several. Give each its own place in the list."
+        )
     if isinstance(found, Event) and STATISTIC in found.parameters:
         return usage_errors.SpellingError(
             f"{shown} is not a statement. Statistics can only be added, and scaled by numbers; a "

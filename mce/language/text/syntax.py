@@ -50,6 +50,8 @@ def _hint(source: str) -> str:
     bare = re.sub(r"'[^']*'|\"[^\"]*\"|\b(given|level|sd|lo|hi)\s*=", "", source)
     if not source:
         return " It is empty."
+    if start := re.match(r"[pqf](\([\w, ]*\))?\s*=(?!=)", source):
+        return f" A formula is its right side alone: leave out {start[0]!r}."
     if re.search(r"(?<![=<>!])=(?!=)", bare):
         return " Compare with ==, <= or >=."
     if re.search(r"\blambda\b", bare):
@@ -58,6 +60,8 @@ def _hint(source: str) -> str:
         return f" {PERCENTAGE}"
     if re.search(r"[≤≥≠]", bare):
         return " Write <=, >= and != with plain characters."
+    if re.search(r"[−–·×²³]", bare):
+        return " Write -, * and powers such as x**2 with plain characters."
     return ' Write products with *, and a name with spaces or signs as column("its name").'
 
 
