@@ -19,8 +19,9 @@ from mce.program import Program
 from mce.program.arrays import EPSILON, log_total
 from mce.program.features import Dense
 from mce.program.outcomes import Block, Outcomes
-from mce.solvers.newton.continuation import repeated_rows, shortfall
+from mce.solvers.newton.continuation import repeated_rows
 from mce.solvers.newton.links import Level, normalise
+from mce.solvers.newton.on_nodes import shortfall
 from mce.solvers.newton.redundancy import NONE
 
 _log = logging.getLogger(__name__)

@@ -15,9 +15,9 @@ from mce.program.arrays import Array
 from mce.proof.audit import Audit, audit
 from mce.proof.hull import refutes
 from mce.solvers import newton
-from mce.solvers.newton import continuation
-from mce.solvers.newton.continuation import Attempt
+from mce.solvers.newton import continuation, on_nodes
 from mce.solvers.newton.nonunique_mass import Tie
+from mce.solvers.newton.on_nodes import Attempt
 from mce.solvers.newton.refinement import refine
 
 # Rounds of refinement without progress, after which it stops.
@@ -58,7 +58,7 @@ def solve_on_nodes(program: Program, theta: Array, plainly: bool = False) -> Att
     Nothing is certified here, since only an independent rule can do that. Nor is anything proved:
     targets that these nodes cannot meet may be met between them.
     """
-    plain = continuation.solve_plainly(program, theta)
+    plain = on_nodes.solve_plainly(program, theta)
     if plainly or (plain is not None and plain.ending == "settled"):
         return plain or Attempt(theta, "unsettled")
     found = continuation.solve_by_continuation(program, theta)

@@ -1,4 +1,4 @@
-"""The Newton loop for programs on quadrature nodes: a plain run, and else barrier continuation.
+"""Barrier continuation, for programs on quadrature nodes on which a plain run does not settle.
 
 A far node can have too little mass to show in the Hessian and still blow up at the next step, so
 that plain steps jam against it. A logarithmic barrier keeps every node in view. Its weight then
@@ -9,19 +9,28 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mce.program import Program
-from mce.program.arrays import EPSILON, LAST_BITS, Array
+from mce.program.arrays import EPSILON, Array
 from mce.program.divergences import Divergence
 from mce.program.features import Dense
 from mce.program.outcomes import Block, Outcomes
 from mce.solvers.newton.basis import Basis
 from mce.solvers.newton.dual import Point, evaluate
-from mce.solvers.newton.links import Barrier, Normalised, normalise
+from mce.solvers.newton.links import Barrier, normalise
 from mce.solvers.newton.loop import Persistence, iterate
+from mce.solvers.newton.on_nodes import (
+    BLURRED,
+    PLAIN,
+    Attempt,
+    is_certificate,
+    meets_targets,
+    solve_plainly,
+    spans,
+)
 from mce.solvers.newton.redundancy import NONE, dependent_rows
 from mce.solvers.newton.steps import Newton
 
@@ -29,8 +38,6 @@ _log = logging.getLogger(__name__)
 
 
 class _Settings(NamedTuple):
-    # A step towards a rare event gains one e-fold, so long steps count as progress.
-    plain: Persistence = Persistence(iterations=30, backtracks=3, progress=0.3)
     # A stage needs only to come near the central path.
     stage: Persistence = Persistence(iterations=20, backtracks=20, steady=1e300)
     most_stages: int = 60
@@ -46,51 +53,9 @@ class _Settings(NamedTuple):
     primal_share: float = 0.01
     # A stage ends once the decrement is this many times the barrier's weight on one node.
     centred: float = 1.0
-    # The relative miss within which masses count as meeting the targets.
-    met: float = 1e-9
-    # Multipliers have run away once rounding blurs the scores by this much.
-    blurred: float = 1e-3
 
 
 SETTINGS = _Settings()
-
-
-class Attempt(NamedTuple):
-    """Multipliers without their intercept, and what became of them.
-
-    "settled": they converged. "unsettled": they meet the targets, or nearly, but have no limit in
-    sight, as on a boundary. "unreachable": they ran away, along a Farkas certificate.
-    """
-
-    theta: Array
-    ending: Literal["settled", "unsettled", "unreachable"]
-    dependent: Array = NONE
-
-
-def solve_plainly(program: Program, theta: Array, held: Array = NONE) -> Attempt | None:
-    """Newton's own steps from θ. None unless they end at masses that meet the targets."""
-    direction, block = program.direction.plain, program.outcomes.blocks[0]
-    start = np.append(0.0, theta)[:, None]
-    if direction.rescales:
-        start[0] = -(block.scores(start) + block.log_prior).max()
-    else:
-        program = replace(program, direction=Normalised(direction))
-    point = evaluate(program, start, curved=True)
-    assert point.hessian is not None
-    stepper = (Newton if direction.rescales else _LevelFree)(point.hessian, held)
-    scale = _spans(program, point, stepper)
-    result = iterate(program, point, stepper, scale, SETTINGS.plain)
-    while not result.settled[0] and _is_nearing_rare_event(program, point, stepper, result.theta):
-        point = evaluate(program, result.theta, curved=True)
-        result = iterate(program, point, stepper, scale, SETTINGS.plain)
-    theta = result.theta[1:, 0]
-    settled = result.settled[0] and (
-        not direction.rescales or set(dependent_rows(program, stepper.hessian)) <= set(held)
-    )
-    is_sure = settled and direction.rescales and not len(held)
-    if not (is_sure or _meets_targets(program, theta)):
-        return None
-    return Attempt(theta, "settled" if settled else "unsettled", held)
 
 
 def solve_by_continuation(program: Program, theta: Array) -> Attempt:
@@ -117,9 +82,9 @@ def solve_by_continuation(program: Program, theta: Array) -> Attempt:
             # On a boundary some multipliers run away while the others stay.
             running = np.where(abs(found) > SETTINGS.fall * abs(start), found, 0.0)
             for ray in (found[1:, 0], running[1:, 0]):
-                if _is_certificate(program, ray) or not blur < SETTINGS.blurred:
+                if is_certificate(program, ray) or not blur < BLURRED:
                     return Attempt(ray, "unreachable", held)
-        if not blur < SETTINGS.blurred:
+        if not blur < BLURRED:
             break
         start, centred, fall = found, centred or settled, SETTINGS.fall if settled else 1.0
         if settled and (powers @ barrier.added <= SETTINGS.last_share * powers @ p).all():
@@ -139,26 +104,6 @@ def repeated_rows(program: Program) -> Array:
         return NONE
     repeated = Basis(program).dependent(np.flatnonzero(program.equalities)[1:])
     return suspects if len(suspects) == len(repeated) else repeated  # these are later statements
-
-
-def shortfall(program: Program, theta: Array) -> float:
-    """By how much θ·G falls short of its bounds on every node. Above 0 it proves infeasibility."""
-    weights = np.append(0.0, theta)[:, None] * program.hard[:, None]
-    return float(program.support(weights)[0] - program.outcomes.blocks[0].scores(weights).max())
-
-
-def _is_certificate(program: Program, theta: Array) -> bool:
-    """Whether θ shows that no masses meet the targets unless some of them are 0."""
-    return shortfall(program, theta) >= 0 and bool(theta[program.hard[1:]].any())
-
-
-def _is_nearing_rare_event(program: Program, before: Point, stepper: Newton, theta: Array) -> bool:
-    """Whether a row's spread fell at every step of a run, and a target is still ahead of it."""
-    assert before.hessian is not None
-    shares = stepper.hessian.diagonal() / before.hessian.diagonal()
-    falling = 0 < shares.min() < np.exp(-SETTINGS.plain.iterations / 2)
-    alone = np.where(shares[0] == shares.min(), theta[:, 0], 0.0)
-    return bool(falling) and not _is_certificate(program, alone[1:])
 
 
 def _stage(
@@ -187,9 +132,9 @@ def _finish(program: Program, theta: Array, barrier: Barrier, held: Array) -> At
     point = evaluate(work, start.copy(), curved=True)
     assert point.hessian is not None
     stepper = Newton(point.hessian, held)
-    result = iterate(work, point, stepper, _spans(work, point, stepper), SETTINGS.plain)
+    result = iterate(work, point, stepper, spans(work, point, stepper), PLAIN)
     found = _advanced(program, theta, change, start, result.theta)[1:, 0]
-    if _meets_targets(program, found):
+    if meets_targets(program, found):
         return Attempt(found, "settled" if result.settled[0] else "unsettled", held)
     return Attempt(theta[1:, 0], "unreachable" if len(held) else "unsettled", held)
 
@@ -234,39 +179,6 @@ def triangle_of(rows: Array, weights: Array) -> Array:
 
 def _advanced(program: Program, theta: Array, change: Array, start: Array, end: Array) -> Array:
     return np.where(program.equalities[:, None], theta + change @ (end - start), end)
-
-
-def _spans(program: Program, point: Point, stepper: Newton) -> Array:
-    """The size by which each multiplier's step is measured: 1 for an event, however rare."""
-    block, link, scale = program.outcomes.blocks[0], program.direction, stepper.scale()
-    weights = link.curvature(link.link(block.scores(point.theta), block)[0], block)
-    sizes = abs(block.features.columns(slice(None))) @ weights
-    return np.maximum(scale, scale * (scale / (sizes + 1e-300)) * min(1.0, sizes[0, 0]))
-
-
-def _meets_targets(program: Program, theta: Array) -> bool:
-    direction, block = program.direction.plain, program.outcomes.blocks[0]
-    matrix, log_prior = block.features.columns(slice(None))[1:], block.log_prior[:, 0]
-    scores = theta @ matrix
-    p = np.exp(normalise(direction, scores, log_prior).log_ratios(direction, scores) + log_prior)
-    means, sizes = matrix @ p, abs(matrix) @ p
-    if program.variance is not None:
-        means += program.variance[1:, 0] * theta
-    lower, upper = program.lower[1:, 0], program.upper[1:, 0]
-    aim = np.where(theta > 0, lower, np.where(theta < 0, upper, means.clip(lower, upper)))
-    blur = abs(matrix) @ (p * (abs(theta) @ abs(matrix) + abs(log_prior))) / (sizes + 1e-300)
-    noise = np.minimum(LAST_BITS * blur, SETTINGS.blurred)
-    rounding = 4 * LAST_BITS * abs(program.centre[1:, 0])
-    return bool((abs(means - aim) <= (SETTINGS.met + noise) * (sizes + abs(aim)) + rounding).all())
-
-
-class _LevelFree(Newton):
-    """Steps that leave the intercept at 0, for a link that finds its own."""
-
-    def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
-        step, decrement = super().propose(program, point)
-        step[0] = 0
-        return step, decrement
 
 
 class _Interior(Newton):
