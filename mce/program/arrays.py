@@ -26,7 +26,7 @@ def pick(array: Array, members: Index) -> Array:
 
 def plain(values: Array) -> Any:
     """A value for each member; a float if there is one, which is ten times quicker to work with."""
-    return values.item() if len(values) == 1 else values
+    return values.item() if values.size == 1 else values
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -36,6 +36,11 @@ def dot(left: Array, right: Array) -> Array:
     if left.shape[1] == 1 and len(left) < _THREADED_DOT:
         return left.T.dot(right)[0]
     return np.einsum("n...,n...->...", left, right)
+
+
+def largest(columns: Array) -> Any:
+    """Each column's largest entry, or NaN if it has one; a float if there is one column."""
+    return columns.item(columns.argmax()) if columns.shape[1] == 1 else columns.max(axis=0)
 
 
 def log_total(log_weights: Array) -> Array:

@@ -119,10 +119,14 @@ class Outcomes:
     """
 
     in_memory = True
+    only: Block | None = None  # the block, if there is just one and it is here
 
     def __init__(self, blocks: Sequence[Block], for_gram: bool = True) -> None:
         self.blocks, self._for_gram = blocks, for_gram
-        self.size = sum([block.size for block in blocks])
+        if len(blocks) == 1:
+            self.only, self.size = blocks[0], blocks[0].features.size
+        else:
+            self.size = sum([block.size for block in blocks])
 
     def __len__(self) -> int:
         return len(self.blocks)

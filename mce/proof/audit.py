@@ -48,15 +48,17 @@ def audit(program: Program, theta: Array, limit: Limit = STRICT) -> Audit:
         _examine, program.direction, theta, bound, share
     )
     attained, spread, divergence, balance = added(parts)
+    spread[0] = attained[0]
     # A soft row is at its optimum when it falls short of its target by variance·θ.
     reached = attained if program.variance is None else attained + program.variance * theta
+    slack = reached - bound
     if program.has_inequalities:
         violation = np.maximum(np.maximum(program.lower - reached, reached - program.upper), 0)
     else:
-        violation = np.abs(reached - bound)
+        violation = np.abs(slack)
     # The gap has two parts, which are kept from cancelling: each mass against its own score,
     # and each multiplier against its statement's slack.
-    gap = np.abs(balance - dot(theta, attained)) + np.abs(dot(theta, reached - bound))
+    gap = np.abs(balance - dot(theta, attained)) + np.abs(dot(theta, slack))
     objective = divergence
     if program.variance is not None:
         objective = divergence + dot(theta, program.variance * theta) / 2
@@ -70,20 +72,22 @@ def audit(program: Program, theta: Array, limit: Limit = STRICT) -> Audit:
                 outcomes, attained, spread, violation, residual, scaled, divergence, passed
             )
         share = max(int(share * limit.value / worst / 1.5), 1)
-        (spread,) = outcomes.summed(_spread, bound, share)
+        spread[1:] = outcomes.summed(_spread, bound, share)[0][1:]
 
 
 def _examine(
     block: Block, direction: Divergence, theta: Array, bound: Array, share: int
 ) -> tuple[Block, list[Array]]:
     features, p = block.features, block.p
-    if p is None:
-        p, dual = direction.link(features.scores(theta), block)
-    else:
+    if p is not None:
         dual = direction.conjugate(features.scores(theta), block)
+    elif direction.rescales:
+        p, dual = direction.masses(theta, block), None  # Σ ψ and the surplus are Σ p and −Σ p
+    else:
+        p, dual = direction.link(features.scores(theta), block)
     attained, divergence = features.moments(p), direction.divergence(p, block)
     judged = Block(features, block.log_prior, block.positions, block.conditions, block.offset, p)
-    balance = divergence + direction.surplus(p, block) + dual
+    balance = divergence.copy() if dual is None else divergence + direction.surplus(p, block) + dual
     return judged, [attained, *_spread(judged, bound, share), divergence, balance]
 
 
@@ -92,8 +96,5 @@ def _spread(block: Block, bound: Array, share: int) -> list[Array]:
     assert p is not None
     if share > 1 and features.exchangeable:
         some = slice(0, -(-block.size // share))
-        spread = features.take(some).spread(p[some], bound)
-    else:
-        spread = features.spread(p, bound)
-    np.add.reduce(p, axis=0, out=spread[0])
-    return [spread]
+        return [features.take(some).spread(p[some], bound)]
+    return [features.spread(p, bound)]

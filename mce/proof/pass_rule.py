@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mce.program.arrays import LAST_BITS, Array, dot
+from mce.program.arrays import LAST_BITS, Array, dot, largest
 
 
 class Limit(NamedTuple):
@@ -51,11 +51,17 @@ def judge(
     minimised, soft penalties included, and divides the gap where it exceeds 1. The limit
     rises by what the targets' last bits account for, but never past LOOSEST.
     """
+    residual = largest(violation / (spread + 1e-320))
+    if len(gap) == 1:  # the usual ending, in floats, which are quicker
+        scaled, size = gap.item(), abs(divergence.item())
+        scaled /= 1 if size <= 1 or size == np.inf else size
+        if residual <= limit.value and scaled <= limit.value:
+            return Judgement(np.array([residual]), np.array([scaled]), np.array([True]))
     size = np.maximum(np.abs(divergence), 1)
     size[size == np.inf] = 1
-    residual, gap = np.maximum.reduce(violation / (spread + 1e-320)), gap / size
+    residual, gap = np.atleast_1d(residual), gap / size
     passed = np.maximum(residual, gap) <= limit.value
-    if np.count_nonzero(passed) == len(passed):
+    if passed.all():
         return Judgement(residual, gap, passed)
     rounding = LAST_BITS * np.abs(targets)
     # A feature that equals its target wherever there is mass has no spread to measure against.

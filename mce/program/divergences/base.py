@@ -90,6 +90,14 @@ class Divergence(ABC):
     def curvature(self, p: Array, block: Block) -> Array:
         """ψ″ at these masses."""
 
+    def masses(self, theta: Array, block: Block) -> Array:
+        """The masses at these multipliers, for those who do not need Σ ψ."""
+        return self.link(block.scores(theta), block)[0]
+
+    def third_derivative(self, p: Array, curvature: Array) -> Array | None:
+        """ψ‴ at these masses, if the link is smooth."""
+        return None
+
     def divergence(self, p: Array, block: Block) -> Array:
         """The block's share of the divergence."""
         return self.plain.divergence(p, block)
@@ -158,6 +166,9 @@ class Member(Divergence):
     @abstractmethod
     def ratio_expression(self, form: Expression) -> Expression:
         """p/q as an expression of the form."""
+
+    def third_derivative(self, p: Array, curvature: Array) -> Array | None:
+        return None if self.reaches_zero else (2 - self.alpha) * curvature**2 / (p + TINY)
 
     def ratio(self, scores: Array) -> Array:
         return np.exp(self.log_ratio(scores))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.program.arrays import Array, dot
+from mce.program.arrays import Array, dot, plain
 from mce.program.divergences.base import TINY, Member, prior_sum, prior_total, total
 from mce.program.outcomes import Block
 
@@ -20,6 +20,11 @@ def _prior_log_sum(values: Array, block: Block) -> Array:
     return prior_sum(np.log(values), block)
 
 
+def _exponentials(scores: Array, block: Block) -> Array:
+    scores += plain(block.log_prior)
+    return np.exp(scores, scores)
+
+
 class Forward(Member):
     """KL(p‖q): φ = p·log(p/q) − p, and p = q·exp(s)."""
 
@@ -27,18 +32,26 @@ class Forward(Member):
     rescales = True
 
     def link(self, scores: Array, block: Block) -> tuple[Array, Array]:
-        scores += block.log_prior
-        p = np.exp(scores, out=scores)
+        p = _exponentials(scores, block)
         return p, total(p)
+
+    def masses(self, theta: Array, block: Block) -> Array:
+        return _exponentials(block.scores(theta), block)
 
     def curvature(self, p: Array, block: Block) -> Array:
         return p
 
+    def third_derivative(self, p: Array, curvature: Array) -> Array:
+        return p
+
     def divergence(self, p: Array, block: Block) -> Array:
-        # The floors make an empty outcome contribute 0.
-        terms, logs = np.maximum(p, 5e-324), block.log_prior
-        np.log(terms, out=terms)  # a second large array would cost more than its logarithms
-        terms -= logs if logs.size > 10_000 and logs.min() > -1e300 else np.maximum(logs, -1e300)
+        if p.item(p.argmin()) > 0:
+            terms = np.log(p)
+            terms -= plain(block.log_prior)
+        else:  # the floors make an empty outcome contribute 0
+            terms = np.maximum(p, 5e-324)
+            np.log(terms, out=terms)  # a second large array would cost more than its logarithms
+            terms -= np.maximum(block.log_prior, -1e300)
         return dot(p, terms)
 
     def surplus(self, p: Array, block: Block) -> Array:

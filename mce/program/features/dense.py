@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,15 @@ _RUN = 512
 _FEW_ROWS = 10
 # But up to this many outcomes, the calls cost more than they save.
 _FEW_OUTCOMES = 2_500
+# Up to this many products of two features, keeping them all is quickest.
+_FEW_PRODUCTS = 20_000
 
 
 class Dense(Features):
     """A (rows, size) array in either memory order, shared by every member of a batch."""
 
     is_dense = True
+    _products: Array | None = None  # of each pair of rows, once a Gram matrix has needed them
 
     def __init__(self, matrix: Array) -> None:
         self.matrix = matrix
@@ -38,9 +41,11 @@ class Dense(Features):
         return dot(self.matrix.T, p)[None] if self.rows == 1 else self._times(self.matrix, p)
 
     def gram(self, weights: Array) -> Array:
-        if weights.shape[1] > 1:
-            products, place = self._products
-            return np.dot(products, weights).take(place, axis=0)
+        if weights.shape[1] > 1 or self.rows**2 * self.size <= _FEW_PRODUCTS:
+            if self._products is None:
+                first, second, _ = _pairs(self.rows)
+                self._products = self.matrix.take(first, 0) * self.matrix.take(second, 0)
+            return self._products.dot(weights).take(_pairs(self.rows)[2], 0)
         if self.size <= (_FEW_OUTCOMES if self.rows <= _FEW_ROWS else _RUN):
             return (self.matrix * weights.T).dot(self.matrix.T)[:, :, None]
         # The first Hessian under a uniform prior needs no weighted copy.
@@ -66,14 +71,6 @@ class Dense(Features):
         rest = scaled[:, whole:]
         return ((runs @ runs.transpose(0, 2, 1)).sum(axis=0) + rest @ rest.T)[:, :, None]
 
-    @cached_property
-    def _products(self) -> tuple[Array, Array]:
-        """The product of each pair of rows, and which of them belongs at each place of the Gram."""
-        first, second = np.triu_indices(self.rows)
-        place = np.empty((self.rows, self.rows), np.intp)
-        place[first, second] = place[second, first] = np.arange(len(first))
-        return self.matrix[first] * self.matrix[second], place
-
     def squares(self, weights: Array) -> Array:
         return np.square(self.matrix) @ weights
 
@@ -85,7 +82,7 @@ class Dense(Features):
                 return abs(low - targets) * (on_low @ p) + abs(high - targets) * (on_high @ p)
             return np.array([dot(np.abs(f[:, None] - b), p) for f, b in zip(self.matrix, targets)])
         distance = self.matrix - targets
-        np.abs(distance, out=distance)
+        np.abs(distance, distance)
         return dot(distance.T, p)[None] if self.rows == 1 else distance.dot(p)
 
     def columns(self, outcomes: Index) -> Array:
@@ -93,6 +90,15 @@ class Dense(Features):
 
     def take(self, outcomes: Index) -> Features:
         return Dense(self.columns(outcomes))
+
+
+@cache
+def _pairs(rows: int) -> tuple[Array, Array, Array]:
+    """The two rows of each pair, and which pair belongs at each place of a Gram matrix."""
+    first, second = np.triu_indices(rows)
+    place = np.empty((rows, rows), np.intp)
+    place[first, second] = place[second, first] = np.arange(len(first))
+    return first, second, place
 
 
 class PerMember(Features):

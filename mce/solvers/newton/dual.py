@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mce.program import Program
-from mce.program.arrays import Array, plain
+from mce.program.arrays import Array
 from mce.program.divergences import Divergence
 from mce.program.outcomes import Block
 
@@ -20,6 +20,9 @@ class Point:
     value: Array
     moments: Array
     hessian: Array | None
+    # For one problem on one block: the masses and curvatures behind the Hessian, times `total`.
+    weights: tuple[Array, Array] | None = None
+    total: float = 1.0
 
     def members(self, members: Array) -> Point:
         hessian = None if self.hessian is None else self.hessian.take(members, axis=2)
@@ -34,35 +37,64 @@ class Point:
             self.hessian[:, :, members] = other.hessian
 
 
-def _sums(block: Block, direction: Divergence, theta: Array, curved: bool) -> list[Array]:
-    p, value = direction.link(block.scores(theta), block)
-    if not curved:
-        return [value, block.features.moments(p)]
-    weights = direction.curvature(p, block)
-    gram = block.features.gram(weights)
-    return [value, gram[0].copy() if weights is p else block.features.moments(p), gram]
+def evaluate(program: Program, theta: Array | None, curved: bool) -> Point:
+    """One pass over the outcomes, with the Hessian if `curved`. θ is taken over, not copied.
 
-
-def evaluate(program: Program, theta: Array, curved: bool) -> Point:
-    """One pass over the outcomes, with the Hessian if `curved`. θ is taken over, not copied."""
+    No θ means 0, where the masses are the prior's and need no scores, unless caps move them.
+    """
+    direction, only, at = program.direction, program.outcomes.only, theta
+    if theta is None:
+        theta = np.zeros((program.rows, program.batch))
+        at = None if direction is direction.plain else theta
     if program.dual is not None:
         return program.dual(theta)
-    sums = program.outcomes.summed(_sums, program.direction, theta, curved)
-    value, moments = sums[:2]
-    hessian = sums[2] if curved else None
-    if program.direction.rescales:
-        # The best intercept is known in closed form, and with it Φ is a log-sum-exp.
-        mass = plain(value)
-        theta[0 if len(value) > 1 else (0, 0)] -= np.log(mass)
-        moments /= mass
-        if hessian is not None:
-            hessian /= mass
-        value = 1 - program.support(theta)
+    if only is None:
+        sums, weights = program.outcomes.summed(_sums, direction, at, curved), None
     else:
-        value -= program.support(theta)
+        sums, weights = _sums_and_weights(only, direction, at, curved)
+    if at is None and sums[0].shape[-1] < program.batch:
+        sums = [np.repeat(term, program.batch, axis=-1) for term in sums]
+    is_single, hessian, total = theta.shape[1] == 1, sums[0] if curved else None, 1.0
+    if direction.rescales:
+        # The best intercept is known in closed form, and with it Φ is a log-sum-exp.
+        moments = sums[0][0] if curved else sums[0]
+        total = moments.item(0) if is_single else moments[0].copy()
+        sums[0] /= total
+        theta[(0, 0) if is_single else 0] -= np.log(total)
+        value = 1.0 - program.support(theta)
+    else:
+        moments, value = sums[-2], sums[-1] - program.support(theta)
     if program.variance is not None:
-        moments += program.variance * theta
+        moments = moments + program.variance * theta
         if hessian is not None:
             diagonal = np.arange(program.rows)
             hessian[diagonal, diagonal] += program.variance
-    return Point(theta, value, moments, hessian)
+    return Point(theta, value, moments, hessian, weights if is_single else None, total)
+
+
+def _sums(block: Block, direction: Divergence, theta: Array | None, curved: bool) -> list[Array]:
+    return _sums_and_weights(block, direction, theta, curved)[0]
+
+
+def _sums_and_weights(
+    block: Block, direction: Divergence, theta: Array | None, curved: bool
+) -> tuple[list[Array], tuple[Array, Array] | None]:
+    """The block's share of the Hessian if `curved`, of the moments, and of Σ ψ.
+
+    Where the masses rescale, the first of these holds the others in its first row.
+    """
+    features = block.features
+    if theta is None:
+        p = np.exp(block.log_prior)
+        p = p if len(p) == features.size else p.repeat(features.size, axis=0)
+    if direction.rescales:
+        p = p if theta is None else direction.masses(theta, block)
+        return ([features.gram(p)], (p, p)) if curved else ([features.moments(p)], None)
+    if theta is None:
+        value = np.zeros(p.shape[1])
+    else:
+        p, value = direction.link(block.scores(theta), block)
+    if not curved:
+        return [features.moments(p), value], None
+    curvature = p if theta is None else direction.curvature(p, block)
+    return [features.gram(curvature), features.moments(p), value], (p, curvature)

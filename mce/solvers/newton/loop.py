@@ -9,7 +9,7 @@ import numpy as np
 
 from mce import progress
 from mce.program import Program
-from mce.program.arrays import Array, dot, pick, plain
+from mce.program.arrays import Array, dot, largest, pick, plain
 from mce.program.outcomes import Block
 from mce.solvers.newton.dual import Point, evaluate
 from mce.solvers.newton.steps import Newton
@@ -24,8 +24,8 @@ _LEAST_SHRINK, _MOST_SHRINK, _AFTER_OVERFLOW = 0.5, 0.2, 0.05
 _OVERREACH = 4
 # A batch retires its finished members once no more than this share is still moving.
 _RETIRING = 0.75
-# Up to this many rows and outcomes, a solve is too quick for any pass that only might save time.
-FEW_ROWS, _FEW_OUTCOMES = 50, 2_000
+# Up to this many rows, a solve is too quick for any pass that only might save time.
+FEW_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -64,16 +64,17 @@ def iterate(
     members = len(point.value)
     theta, settled = np.empty(point.theta.shape), np.zeros(members, bool)
     active, idle = np.arange(members), np.zeros(members)
-    floor = -float(_ceiling(program))
     for count in range(1, persistence.iterations + 1):
         step, decrement = stepper.propose(program, point)
         progress.report("Newton step {}, decrement {:.0e}", count, decrement.item(0))
         last = count == persistence.iterations or stepper.gave_up
-        moving = plain(decrement) > float(max(stepper.tolerance, persistence.enough))
-        alive = plain(point.value) > floor
+        tolerance = np.inf if stepper.is_last else max(stepper.tolerance, persistence.enough)
+        moving = plain(decrement) > float(tolerance)
+        alive = _is_alive(program, plain(point.value))
         # In a batch, retiring members costs more than a few spare steps on them.
         if last or _count(moving & alive) <= _RETIRING * len(active):
-            length, reach = _longest(step * scale), _longest(point.theta * scale) + 1
+            length = 0.0 if stepper.is_last else _longest(step * scale)
+            reach = _longest(point.theta * scale) + 1
             steady = (alive > moving) & (length <= persistence.steady * reach)
             steady &= reach < persistence.largest
             if len(active) == members == _count(steady):
@@ -93,12 +94,18 @@ def iterate(
                 active, idle, decrement = active[rest], idle[rest], decrement[rest]
                 stepper.keep(rest)
         point = _search(program, point, step, decrement, stepper.curved, persistence)
-    ran_away = bool(-np.inf < point.value[0] <= floor)
+    ran_away = bool(-np.inf < point.value[0] <= -_ceiling(program))
     return Iterate(theta, settled, stepper.dependent, stepper.drifted, ran_away)
 
 
+def _is_alive(program: Program, value: Any) -> Any:
+    """Whether Φ is still above its floor on a feasible program, which is never above 0."""
+    alive = value > 0
+    return alive if alive is True else value > -_ceiling(program)
+
+
 def _longest(columns: Array) -> Any:
-    return plain(np.maximum.reduce(np.abs(columns, out=columns)))
+    return largest(np.abs(columns, columns))
 
 
 def _count(flags: Any) -> int:
@@ -113,13 +120,9 @@ def runaway(program: Program) -> float:
 def _ceiling(program: Program) -> float:
     """A dual bound above this shows that the program is infeasible."""
     bounded = program.direction.rescales and program.variance is None and program.dual is None
-    if not (bounded and program.outcomes.in_memory and _is_large(program)):
+    if not (bounded and program.outcomes.in_memory):
         return runaway(program)
     return min(max(program.outcomes.map(greatest_surprise)), runaway(program))
-
-
-def _is_large(program: Program) -> bool:
-    return program.rows > FEW_ROWS or (program.size > _FEW_OUTCOMES and program.batch == 1)
 
 
 def greatest_surprise(block: Block) -> float:
@@ -173,5 +176,7 @@ def _search(
         )
         if put_off:
             retried.hessian = evaluate(program, retried.theta.copy(), curved=True).hessian
+    if len(good) == 1:
+        return retried
     trial.assign(bad, retried)
     return trial

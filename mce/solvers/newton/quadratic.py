@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 import scipy  # loads scipy.linalg on first use, which keeps `import mce` quick
@@ -18,27 +19,42 @@ _THREADED_ROWS = 64
 _MAX_PIVOTS = 400
 
 
+Solver = Callable[[Array], Array]
+
+
 def solve_symmetric(hessian: Array, right: Array) -> Array:
     """H⁻¹ right for each member, with a ridge wherever H is singular."""
     rows, _, batch = hessian.shape
     if not rows or (batch > 1 and rows <= _VECTORISED_ROWS):
         return _eliminate(hessian, right)
     if batch > 1:
-        return np.hstack([solve_symmetric(hessian[..., [k]], right[:, [k]]) for k in range(batch)])
+        return np.hstack([factored(hessian[..., [k]])(right[:, [k]]) for k in range(batch)])
+    return factored(hessian)(right)
+
+
+def factored(hessian: Array) -> Solver:
+    """`solve_symmetric` for one member's H, which is factored once for any number of columns."""
+    rows, ridge = len(hessian), _RIDGE
     if rows < _THREADED_ROWS:  # the usual case, in the fewest calls
-        _, solution, failed = scipy.linalg.lapack.dposv((hessian * _ridged(rows)).T[0], right)
+        factor, failed = scipy.linalg.lapack.dpotrf((hessian * _ridged(rows)).T[0])
         if not failed:
-            return solution
-    matrix, ridge = hessian[:, :, 0].copy(), _RIDGE
+            return partial(_substitute, factor)
+    matrix = hessian[:, :, 0].copy()
     diagonal = matrix.ravel()[:: rows + 1]
     while ridge < 1:
         diagonal *= 1 + ridge
-        solution = cholesky_solve(matrix, right)
-        if solution is not None:
-            return solution
+        if (factor := cholesky(matrix)) is not None:
+            return partial(_substitute, factor)
         np.maximum(diagonal, 1e-300, out=diagonal)
         ridge *= 100
-    return right / diagonal[:, None]
+    return lambda right: right / diagonal[:, None]
+
+
+def _substitute(factor: Array, right: Array) -> Array:
+    if len(factor) < _THREADED_ROWS:
+        return scipy.linalg.lapack.dpotrs(factor, right)[0]
+    substitute = scipy.linalg.blas.dtrsv
+    return substitute(factor, substitute(factor, right[:, 0], trans=1))[:, None]
 
 
 @cache
@@ -48,14 +64,8 @@ def _ridged(rows: int) -> Array:
 
 def cholesky_solve(matrix: Array, right: Array) -> Array | None:
     """The solution for one column, or None if the matrix is not positive definite."""
-    if len(matrix) < _THREADED_ROWS:
-        _, solution, failed = scipy.linalg.lapack.dposv(matrix.T, right)
-        return None if failed else solution
     factor = cholesky(matrix)
-    if factor is None:
-        return None
-    substitute = scipy.linalg.blas.dtrsv
-    return substitute(factor, substitute(factor, right[:, 0], trans=1))[:, None]
+    return None if factor is None else _substitute(factor, right)
 
 
 def cholesky(matrix: Array) -> Array | None:

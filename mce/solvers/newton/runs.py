@@ -134,7 +134,7 @@ def _with_hessian(
         guess = _pilot(thinned(program))
         if guess is None and wary:
             return Iterate(np.zeros((program.rows, 1)), np.zeros(1, bool), NONE)
-    point, stepper, sound = begin(program, _origin(program, start), guess)
+    point, stepper, sound = begin(program, None if start is None else start.copy(), guess)
     result = iterate(program, point, stepper, stepper.scale(), persistence)
     if not sound:
         result.settled[:] = False

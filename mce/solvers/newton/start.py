@@ -21,7 +21,7 @@ _MAX_GATHERED_ROWS = 500
 
 
 def begin(
-    program: Program, theta: Array, guess: tuple[Array, Array] | None
+    program: Program, theta: Array | None, guess: tuple[Array, Array] | None
 ) -> tuple[Point, Newton, bool]:
     """The first point, a stepper, and whether the rows that it holds still are truly redundant.
 

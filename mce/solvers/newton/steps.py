@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+import scipy
 
 from mce.program import Program
-from mce.program.arrays import Array, dot
+from mce.program.arrays import Array, dot, largest
 from mce.solvers.newton.dual import Point
-from mce.solvers.newton.quadratic import bounded_step, solve_symmetric, times
+from mce.solvers.newton.quadratic import Solver, bounded_step, factored, solve_symmetric, times
 from mce.solvers.newton.redundancy import NONE
 
 # The decrement per row that quasi-Newton aims at, which leaves residuals of about 1e-11.
@@ -22,6 +25,14 @@ _ROUNDING, _STALLED_RATE = 1e-18, 0.3
 _FAR, _NEAR = 0.3, 1e-5
 # A rate at which an old Hessian is not worth keeping even in between.
 _SLOW_RATE = 0.03
+# Below this decrement, Newton's own step is all but the last.
+_CORRECTED = 1e-13
+# A decrement that is left for the certificate to find, where passes are cheap.
+_NEGLIGIBLE = 1e-26
+# How closely the outcomes must confirm a decrement, to show that the Hessian lost no digits.
+_CONFIRMED = 1e-9
+# Halley's correction may lengthen a step by nearly its own length, as toward a rare event.
+_LEAST_SKEW, _LONGEST_CORRECTION = -0.45, 0.9
 
 
 class Newton:
@@ -31,6 +42,8 @@ class Newton:
     tolerance = 1e-14  # a step with a smaller decrement leaves no error worth another pass
     drifted = False  # whether the multipliers kept moving after the statements were all but met
     gave_up = False  # whether more steps of this kind would be wasted
+    is_last = False  # whether the step is known to leave no error, whatever its decrement
+    _corrected = _CORRECTED
 
     def __init__(self, hessian: Array, dependent: Array = NONE) -> None:
         self.hessian, self.dependent = hessian, dependent
@@ -40,13 +53,22 @@ class Newton:
         """A step, and its decrement: twice the fall in Φ that the model predicts."""
         if point.hessian is not None:
             self.hessian = point.hessian
-        parts = point.moments, point.theta, program.lower, program.upper
-        free = self._free
-        if free is None:
-            return _step(program, self.hessian, *parts)
-        step = np.zeros(point.theta.shape)
-        hessian = self.hessian[free[:, None], free]
-        step[free], decrement = _step(program, hessian, *(part[free] for part in parts))
+        hessian, free, self.is_last = self.hessian, self._free, False
+        if free is not None:
+            hessian = hessian[free[:, None], free]
+        if program.has_inequalities:
+            parts = point.moments, point.theta, program.lower, program.upper
+            step = _on(free, partial(bounded_step, hessian), *parts)
+            return step, np.abs(dot(step, times(self.hessian, step)))
+        is_single = hessian.shape[2] == 1 and len(hessian)
+        solve = factored(hessian) if is_single else partial(solve_symmetric, hessian)
+        if free is not None:
+            solve = partial(_on, free, solve)
+        shortfall = program.lower - point.moments
+        step = solve(shortfall)
+        decrement = dot(step, shortfall)
+        if point.weights is not None and decrement.item() > self._corrected:
+            self.is_last = _correct(program, point, step, decrement.item(), solve)
         return step, decrement
 
     def keep(self, members: Array) -> None:
@@ -57,15 +79,37 @@ class Newton:
         return np.sqrt(np.abs(self.hessian.diagonal().T))
 
 
-def _step(
-    program: Program, hessian: Array, moments: Array, theta: Array, lower: Array, upper: Array
-) -> tuple[Array, Array]:
-    if program.has_inequalities:
-        step = bounded_step(hessian, moments, theta, lower, upper)
-        return step, np.abs(dot(step, times(hessian, step)))
-    shortfall = lower - moments
-    step = solve_symmetric(hessian, shortfall)
-    return step, dot(step, shortfall)
+def _on(rows: Array | None, function: Callable[..., Array], *columns: Array) -> Array:
+    """The function of some rows of the columns, with 0 in the others."""
+    if rows is None:
+        return function(*columns)
+    result = np.zeros(columns[0].shape)
+    result[rows] = function(*[column[rows] for column in columns])
+    return result
+
+
+def _correct(program: Program, point: Point, step: Array, decrement: float, solve: Solver) -> bool:
+    """Make Newton's step Halley's, which converges cubically, and say whether it is the last."""
+    assert point.weights is not None
+    direction, features = program.direction, program.outcomes.blocks[0].features
+    if (third := direction.third_derivative(*point.weights)) is None:
+        return False
+    squares = features.scores(step)
+    squares *= squares
+    bend, half = features.moments(third * squares), 0.5 / point.total
+    correction, inner = solve(bend), scipy.linalg.blas.ddot
+    skew = half * inner(step, bend) / decrement
+    share = half / (1 + max(skew, _LEAST_SKEW))
+    # An intercept that is found exactly adds nothing to the correction's length.
+    length = inner(correction, bend) - direction.rescales * bend.item(0) * bend.item(0)
+    if not share * share * length < _LONGEST_CORRECTION * decrement:
+        return False
+    correction *= share
+    step -= correction
+    # Steps that move no score by more than u leave about u⁴ of the decrement, at most.
+    if decrement > _NEAR or not largest(squares) <= (_NEGLIGIBLE / decrement) ** 0.5:
+        return False
+    return abs(dot(point.weights[1], squares).item() / point.total / decrement - 1) < _CONFIRMED
 
 
 class Stubborn(Newton):
@@ -86,6 +130,7 @@ class QuasiNewton(Newton):
     """BFGS updates of an earlier Hessian, which is recomputed when that saves passes."""
 
     curved = False
+    _corrected = 1e-4
 
     def __init__(self, hessian: Array, dependent: Array, gram_cost: float) -> None:
         super().__init__(hessian, dependent)
