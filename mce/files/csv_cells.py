@@ -80,8 +80,8 @@ def read_cells(
     raise InputError(
         f"Column {name!r} has {brief(repr(cells[row].as_py()))} in {describe(row)}, which does "
         "not read as a number in the notation of the other cells, or in that set under [csv]. "
-        "Correct it, or add it to the list missing under [csv]. If the column holds labels, set "
-        f"{setting(labels=[name])}."
+        "Correct it, remove its row, or add it to the list missing under [csv]. If the column "
+        f"holds labels, set {setting(labels=[name])}."
     )
 
 

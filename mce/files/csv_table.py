@@ -6,6 +6,7 @@ import csv
 import io
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 
 from mce.errors import InputError, suggestion
 from mce.files.csv_cells import folded, is_number, read_cells
+from mce.files.csv_footer import footer_words, summed_columns
 from mce.files.csv_settings import CsvSettings, setting
 from mce.language.usage_errors import brief
 from mce.spaces.columns import Column
@@ -22,7 +24,9 @@ from mce.spaces.frames import arrow
 from mce.spaces.tables import DataTable, distinct_names
 
 _LINES_INSPECTED = 60
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum)\b:?", re.IGNORECASE)
+# In a larger table, a row of totals is sought only in the columns that the problem reads anyway.
+_CELLS_ADDED = 1_000_000
+_DECIMAL_COMMA = re.compile(r"[-+−]?[0-9. ]*,(?![0-9]{3}$)[0-9]+")
 
 
 class CsvTable(DataTable):
@@ -84,7 +88,7 @@ class CsvTable(DataTable):
             raise InputError(f"{setting(encoding=encoding)} names no text encoding.") from None
         if "\0" in text:
             raise undecodable
-        self.has_byte_order_mark = text.startswith("\ufeff")
+        self._has_byte_order_mark = text.startswith("\ufeff")
         return text.removeprefix("\ufeff")
 
     def _find_header(self, text: str) -> tuple[str, int]:
@@ -222,15 +226,34 @@ class CsvTable(DataTable):
             raise self._refusal(
                 f"repeats its header in row {self.numbers[repeated.argmax()]}. Remove that row."
             )
-        if self.settings.footer_rows is not None or self.size == 1:
-            return
-        first, *rest = last = [cell.strip() for cell in self._row(-1)]
-        is_note = len(rest) > 1 and not any(rest) and not is_number(first)
-        for at, cell in enumerate(last):
-            is_odd = _TOTAL.fullmatch(cell) if at else is_note or _TOTAL.match(cell)
-            if is_odd and arrow("compute").index(self._trimmed(at), cell).as_py() == self.size - 1:
-                raise self._refusal(
-                    f"ends with {brief(repr(cell))} in row {self.numbers[-1]}, which looks like a "
-                    f"total or a note. Leave it out with {setting(footer_rows=1)}, or keep it "
-                    "with 0."
-                )
+        if self.settings.footer_rows is None and self.size > 1 and (sign := self._footer_sign()):
+            raise self._refusal(
+                f"ends in row {self.numbers[-1]} with {sign}, which looks like a total or a note. "
+                f"Leave that row out with {setting(footer_rows=1)}, or keep it with 0."
+            )
+
+    def _footer_sign(self) -> str | None:
+        """What shows that the last row is not data, if anything does."""
+        last = [cell.strip() for cell in self._row(-1)]
+
+        def is_new(at: int) -> bool:
+            return arrow("compute").index(self._trimmed(at), last[at]).as_py() == self.size - 1
+
+        for at in filter(is_new, footer_words(last)):
+            return brief(repr(last[at]))
+        is_small, columns = self.size * len(last) <= _CELLS_ADDED, {}
+        for name, cell in zip(self.names, last):
+            if is_number(cell) and (is_small or name in self._wanted):
+                with suppress(InputError):  # raised again if a statement uses the column
+                    if (column := self.column(name)).labels is None:
+                        columns[name] = column.with_nan().astype(float)
+        summed = summed_columns(columns, is_unlabelled=not last[0] and is_new(0))
+        return f"the sum of column {summed[0]!r}" if summed else None
+
+    def notation(self) -> CsvSettings:
+        """The separator, decimal mark and encoding in which to write the rows back."""
+        cells = (cell.strip() for row in range(min(self.size, 100)) for cell in self._row(row))
+        has_comma = self.separator != "," and any(map(_DECIMAL_COMMA.fullmatch, cells))
+        encoding = "utf-8-sig" if self._has_byte_order_mark else self.settings.encoding
+        decimal = self.settings.decimal or ("," if has_comma else ".")
+        return replace(self.settings, decimal=decimal, encoding=encoding)

@@ -218,6 +218,42 @@ def test_a_total_is_noticed_in_any_column(tmp_path, last):
     assert read(tmp_path, text, footer_rows=1)["kids"] == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "shop,sales\na,950\nb,1200\n,2150\n",
+        "shop,sales\na,1\nb,2\n,3\n",
+        "shop;sales\na;9,25\nb;-12\nc;8\nGesamt;5,25\n",
+        "sales\n3\n5\n2\n10\n",
+        "sales,year,staff\n4,2020,3\n8,2020,\n6,2020,2\n6,2020,7\n6,2020,12\n",  # a mean beside it
+        "shop,sales\na,33.3\nb,33.3\nc,33.3\nall,100.0\n",
+    ],
+)
+def test_a_total_is_noticed_without_its_label(tmp_path, text):
+    with pytest.raises(InputError, match=r"the sum of column.*footer_rows = 1"):
+        read(tmp_path, text, wanted=["sales"])
+    for left_out in (0, 1):
+        table = read_data(tmp_path / "rows.csv", {"footer_rows": left_out}, ["sales"])
+        assert table.size == text.count("\n") - 1 - left_out
+
+
+def test_data_that_adds_up_by_chance_is_no_total(tmp_path):
+    rng = np.random.default_rng(0)
+    columns = [
+        [1, 2, 3],
+        [10, 20, 30],
+        [0, 1, 0, 0, 1],
+        [0, 0, 0],
+        [1, -1, 1, 1],
+        2 ** np.arange(12),
+    ]
+    for size in (5, 20, 200):
+        columns += [*rng.choice([-1, 1], (20, size)), *rng.integers(-3, 4, (20, size))]
+        columns += [*rng.normal(size=(20, size)).round(2)]
+    for column in columns:
+        assert read(tmp_path, "a\n" + "\n".join(map(str, column)))["a"] == list(column)
+
+
 def test_a_lone_column_has_no_commas_to_settle_its_points(tmp_path):
     with pytest.raises(InputError, match=r'1200 with decimal = "," and thousands = "\."'):
         read(tmp_path, "income\n950\n1.200\n")
