@@ -161,6 +161,16 @@ def test_check_a_folder_goes_on_after_a_failure():
     assert [record.get("holds") for record in records] == [False, None, True]
 
 
+def test_a_folder_has_files_of_any_letter_case_and_proofs_skip_rounded_ones():
+    Path("set").mkdir()
+    for name in ("a.toml", "B.TOML"):
+        Path("set", name).write_text("rounded = true\n" + Path("die.toml").read_text())
+    assert "2 of 2 claims hold" in run("check set").stdout
+    assert [each["status"] for each in strict_json(run("prove set --json").stdout)] == [
+        "skipped"
+    ] * 2
+
+
 def test_sweep_prints_or_writes_a_table():
     lines = run("sweep mean.toml --set mu=1:6:11").stdout.splitlines()
     assert [line.split()[0] for line in lines[:3]] == ["mu", "1", "1.5"]
@@ -168,6 +178,8 @@ def test_sweep_prints_or_writes_a_table():
     rows = table("s.csv")
     assert [float(row["P(x == 0)"]) for row in rows[:2]] == pytest.approx([0.75, 0.5])
     assert rows[2]["status"] == "infeasible"
+    line = "sweep test.toml --set m=4,5 --evaluate 'Marginal(x)' --json"
+    assert [row["Marginal(x)[9]"] > 0.2 for row in strict_json(run(line).stdout)] == [False, True]
 
 
 def test_the_documented_commands_run():

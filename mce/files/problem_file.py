@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import keyword
+import math
 import os
 import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mce.errors import InputError
-from mce.files.data import read_data
 from mce.files.entries import Entry, check_entries, check_texts, evenly_spaced, number
 from mce.files.toml_text import read_toml
 from mce.language.expression.variables import Continuous, Discrete, Integer
@@ -32,6 +32,7 @@ _KEYS = {
     "where": Entry((str,), '"x != y"'),
     "prior": Entry(_WEIGHTS, '"exp(-x)" or [1, 1, 2]'),
     "claim": Entry(_WEIGHTS, '"2**-x" or [0.25, 0.25, 0.5]'),
+    "rounded": Entry((bool,), "true"),
     "assume": Entry((str, list), '"mu > 0" or ["a > 0", "b > a"]'),
     "data": Entry((str,), '"rows.csv"'),
     "csv": Entry((dict,), '{ separator = ";" }'),
@@ -53,11 +54,54 @@ _WORD = re.compile(
 
 
 def load(path: str | os.PathLike[str]) -> Problem:
-    """The problem in a TOML file. A data file that it names is found relative to it."""
+    """The problem in a TOML file.
+
+    Parameters
+    ----------
+    path
+        The file. A data file that it names is found from its folder.
+
+    Returns
+    -------
+    A `Problem`, with the file's title, claim, assumptions and default parameters.
+
+    Raises
+    ------
+    InputError
+        If the file or its data cannot be read, or an entry is malformed.
+
+    Examples
+    --------
+    >>> mce.load("problems/brandeis_die.toml").check().holds
+    True
+    """
     try:
         return _problem(read_toml(Path(path)), Path(path).parent)
     except InputError as error:
         raise InputError(f"{os.fspath(path)}: {error}") from None
+
+
+def problem_files(paths: Iterable[Path]) -> list[Path]:
+    """The paths, with each folder replaced by the problem files in and below it."""
+    files = []
+    for path in paths:
+        found = [
+            file
+            for file in sorted(path.rglob("*.[tT][oO][mM][lL]"))
+            if file.name != "pyproject.toml"
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        ]
+        if path.is_dir() and not found:
+            raise InputError(f"The folder {path} holds no .toml file.")
+        files += found or [path]
+    return files
+
+
+def is_rounded(path: Path) -> bool:
+    """Whether a file says that its constants are rounded, so that no proof can hold."""
+    with suppress(InputError):  # reported when the file is loaded
+        return read_toml(path).get("rounded") is True
+    return False
 
 
 def _problem(entries: dict[str, Any], folder: Path) -> Problem:
@@ -111,13 +155,15 @@ def _space(entries: dict[str, Any], folder: Path) -> Space | Sample:
             'or data = "rows.csv", and not both.'
         )
     if "data" in entries:
+        from mce.files.data import read_data  # on first use, which keeps start-up short
+
         table = read_data(folder / entries["data"], entries.get("csv", {}), _words(entries))
         return Sample(table, where=entries.get("where"))
     if "csv" in entries:
         raise InputError('[csv] says how to read data = "rows.csv", and this file has no data.')
-    declared = [(name, *_declaration(name, spec)) for name, spec in entries["space"].items()]
-    check_size([_count(kind, items) for _, kind, items in declared])
-    return Space(*[_variable(*each) for each in declared], where=entries.get("where"))
+    declared = [_variable(name, spec) for name, spec in entries["space"].items()]
+    check_size([count for count, _ in declared])
+    return Space(*[make() for _, make in declared], where=entries.get("where"))
 
 
 def _words(entries: dict[str, Any]) -> set[str]:
@@ -126,19 +172,13 @@ def _words(entries: dict[str, Any]) -> set[str]:
     words: set[str] = set()
     for quoted, bare in _WORD.findall(" ".join(text for text in texts if isinstance(text, str))):
         words.update([bare], *re.findall(r"""'(.*?)'|"(.*?)"|(\w+)""", quoted))
-    return words - {
-        "",
-        "pi",
-        "inf",
-        "column",
-        *keyword.kwlist,
-        *entries.get("parameters", {}),
-        *np.ravel(entries.get("free", [])).tolist(),
-    }
+    free = entries.get("free", [])
+    parameters = {*entries.get("parameters", {}), *([free] if isinstance(free, str) else free)}
+    return words - parameters - {"", "pi", "inf", "column", *keyword.kwlist}
 
 
-def _declaration(name: str, spec: Any) -> tuple[str, list[Any]]:
-    """A variable's kind and its checked list. Nothing of the variable's size is allocated."""
+def _variable(name: str, spec: Any) -> tuple[int, Callable[[], Any]]:
+    """The number of values that a variable lists, and a function that then allocates them."""
     if isinstance(spec, dict):
         check_entries(spec, _KINDS, f"in the variable {name}")
     if not isinstance(spec, dict) or len(spec) != 1:
@@ -147,36 +187,22 @@ def _declaration(name: str, spec: Any) -> tuple[str, list[Any]]:
     if kind == "values":
         if any(isinstance(item, list | dict) for item in items):
             raise InputError(f"The values of {name} must be a flat list of numbers or labels.")
-        return kind, items
+        return len(items), lambda: Discrete(name, items)
     form = "[first, last, number of points]" if kind == "grid" else "[first, last]"
-    wrong = InputError(f"{kind} = {brief(items)} in the variable {name} must be {form}.")
+    rule = f"{kind} = {brief(items)} in the variable {name} must be {form}."
     if len(items) != form.count(",") + 1:
-        raise wrong
+        raise InputError(rule)
     lo, hi = (number(end, f"An end of {name}") for end in items[:2])
     if kind == "interval":
-        return kind, items  # text stays text, so that "2*pi" stays exact
+        return 1, lambda: Continuous(name, *items)  # text stays text, so that "2*pi" stays exact
     if kind == "integers" and hi - lo >= MAX_DISCRETE_VALUES:
-        return "unlisted", items
-    if not (np.isfinite(hi - lo) and lo <= hi):
-        raise InputError(f"{wrong} The ends must be finite, with the lower one first.")
-    whole = items[2:] if kind == "grid" else items
-    if any(type(item) is not int for item in whole) or (kind == "grid" and items[2] < 2):
-        need = "at least 2 points, as a whole number" if kind == "grid" else "whole numbers"
-        raise InputError(f"{wrong} It needs {need}.")
-    return kind, [lo, hi, items[2]] if kind == "grid" else items
-
-
-def _count(kind: str, items: list[Any]) -> int:
-    if kind == "integers":
-        return items[1] - items[0] + 1
-    return items[2] if kind == "grid" else len(items) if kind == "values" else 1
-
-
-def _variable(name: str, kind: str, items: list[Any]) -> Discrete | Continuous | Integer:
-    if kind == "interval":
-        return Continuous(name, *items)
-    if kind == "unlisted":
-        return Integer(name, *items)
-    if kind == "integers":
-        return Discrete(name, range(items[0], items[1] + 1))
-    return Discrete(name, evenly_spaced(*items) if kind == "grid" else items)
+        return 1, lambda: Integer(name, *items)
+    if not (math.isfinite(hi - lo) and lo <= hi):
+        raise InputError(f"{rule} The ends must be finite, with the lower one first.")
+    if kind == "grid":
+        if type(items[2]) is not int or items[2] < 2:
+            raise InputError(f"{rule} It needs at least 2 points, as a whole number.")
+        return items[2], lambda: Discrete(name, evenly_spaced(lo, hi, items[2]))
+    if any(type(end) is not int for end in items):
+        raise InputError(f"{rule} It needs whole numbers.")
+    return items[1] - items[0] + 1, lambda: Discrete(name, range(items[0], items[1] + 1))

@@ -18,10 +18,7 @@ _LONG_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{limits.MAX_PROBLEM_F
 
 def read_toml(path: Path) -> dict[str, Any]:
     """The file's top-level table."""
-    try:
-        text = _content(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError("This is not UTF-8 text. Save the file as UTF-8.") from None
+    text = _text(path)
     try:
         entries = None if _LONG_KEY.search(text) else tomllib.loads(text)
     except RecursionError:
@@ -52,18 +49,20 @@ def _is_too_deep(entries: dict[str, Any]) -> bool:
     return bool(level)
 
 
-def _content(path: Path) -> bytes:
+def _text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            content = file.read(limits.MAX_PROBLEM_FILE_BYTES + 1)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(limits.MAX_PROBLEM_FILE_BYTES + 1)
     except FileNotFoundError:
         near = suggestion(path.name, (other.name for other in path.parent.glob("*.toml")))
         raise InputError(f"There is no such file.{near}") from None
+    except UnicodeDecodeError:
+        raise InputError("This is not UTF-8 text. Save the file as UTF-8.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"The file cannot be read: {error}") from None
-    if len(content) > limits.MAX_PROBLEM_FILE_BYTES:
+    if len(text) > limits.MAX_PROBLEM_FILE_BYTES:
         raise InputError(
             f"A problem file holds at most {limits.MAX_PROBLEM_FILE_BYTES:,} bytes. "
             'Put long tables in a CSV file, and name it with data = "rows.csv".'
         )
-    return content
+    return text

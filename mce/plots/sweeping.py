@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mce.compiling.naming import statistic_component
 from mce.errors import InputError, suggestion
 from mce.language.statements.margins import Margin
 from mce.language.statements.statistics import Statistic
@@ -74,7 +73,7 @@ def _values(sweep: Sweep, statistic: Any) -> tuple[str, list[str], Array]:
         statistic = as_statistic(statistic, sweep.space.names)
         if isinstance(statistic, Margin):
             raise InputError(f"{statistic} is a table. Draw its cells, as in P(x == [1, 2]).")
-        names = [str(statistic_component(statistic, at)) for at in range(statistic.width or 0)]
+        names = [str(statistic.component(at)) for at in range(statistic.width or 0)]
         values = np.reshape(sweep.evaluate(statistic), (len(sweep), -1))
         return str(statistic), names or [""], values
     values = np.asarray(statistic)

@@ -42,6 +42,11 @@ def test_every_key(tmp_path):
     assert problem.check().holds
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_any_line_ending(tmp_path, ending):
+    assert loaded(tmp_path, (DIE + SPACE).replace("\n", ending)).space.size == 6
+
+
 def test_kinds_of_variable(tmp_path):
     space = loaded(tmp_path, DIE + SPACE + "y = { grid = [0, 1, 11] }").space
     assert space.levels("x")[0] == (1, 2, 3, 4, 5, 6)

@@ -8,7 +8,7 @@ import pytest
 
 from mce.errors import InputError
 from mce.files.data import read_data
-from mce.files.writing import check_destination, write_outcomes, write_rows
+from mce.files.writing import check_table, write_outcomes, write_rows
 from mce.language.expression.variables import Discrete
 from mce.spaces import Sample, Space
 
@@ -55,9 +55,9 @@ def test_an_input_is_never_the_destination(tmp_path):
     (tmp_path / "twin.csv").hardlink_to(data)
     for name in ("problem.toml", "rows.csv", "link.csv", "twin.csv"):
         with pytest.raises(InputError, match="is an input"):
-            check_destination(tmp_path / name, problem, sample)
+            check_table(tmp_path / name, problem, sample)
     with pytest.raises(InputError, match="folder that exists"):
-        check_destination(tmp_path / "nowhere" / "out.csv", problem, sample)
+        check_table(tmp_path / "nowhere" / "out.csv", problem, sample)
 
 
 def test_rows_are_written_in_the_notation_that_was_found(tmp_path):
