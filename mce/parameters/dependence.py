@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mce.compiling.model import Model
-from mce.errors import InputError, NotConvexError, suggestion
+from mce.errors import NotConvexError
 from mce.language.calculus import derivative, singular_points
 from mce.language.expression.nodes import Expression, Parameter
 from mce.language.expression.operations import Singular
 from mce.language.expression.trees import walk
 from mce.language.expression.vectors import components
 from mce.language.lowering.free_variance import FreeVariance
-from mce.language.lowering.parameters import parameters_of
 from mce.language.lowering.parts import Row
 from mce.language.statements.constraints import Comparison, Constraint
 from mce.language.statements.margins import Margin
@@ -126,23 +125,3 @@ def without_named_mean(model: Model, name: str) -> tuple[Model, Statistic] | Non
 
 def _words(model: Model, constraint: Constraint) -> set[str]:
     return replace(model, constraints=[constraint], prior=None).parameters()
-
-
-def free_names(model: Model, free: Any) -> list[str]:
-    """The names in `free`, each of which the model must use."""
-    if type(free) is tuple and not free:
-        return []
-    items = (
-        free if isinstance(free, Iterable) and not isinstance(free, str | Expression) else [free]
-    )
-    names = [item.name if isinstance(item, Parameter) else item for item in items]
-    used = set().union(*map(parameters_of, model.statements)) if names else set()
-    for name in names:
-        if not isinstance(name, str):
-            raise InputError(f"free takes the names of parameters, as in free=['m']; got {name!r}.")
-        if name in model.space.names:
-            raise InputError(f"{name!r} is a variable of the space, so it cannot be free.")
-        if name not in used and name not in model.parameters():
-            hint = suggestion(name, model.parameters())
-            raise InputError(f"The problem has no parameter {name!r} to set free.{hint}")
-    return list(dict.fromkeys(names))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from numbers import Real
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ from mce.language.statements.statistics import E, Statistic
 from mce.language.usage_errors import brief
 from mce.parameters.dependence import without_named_mean
 from mce.parameters.descent import noise
-from mce.parameters.level_sets import crossing
+from mce.parameters.level_sets import crossing, farthest_crossing
 from mce.parameters.minimising import minimum
 from mce.parameters.profile import Profile
+from mce.parameters.reweighting import mean_interval
 from mce.results.solution import Solution
 
 _TARGET = "value of the bounded statistic"
@@ -40,20 +42,20 @@ def interval(model: Model, params: Params, names: Sequence[str], level: Any) -> 
         raise InputError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
     if not has_likelihood(model):
         raise no_likelihood()
-    return _interval(model, params, names, float(level))
+    rise = NormalDist().inv_cdf((1 - float(level)) / 2) ** 2 / 2
+    ends = mean_interval(model, params, names[0], rise) if len(names) == 1 else None
+    return ends or _profiled(model, params, names, rise)
 
 
-def _interval(
-    model: Model, params: Params, names: Sequence[str], level: float
+def _profiled(
+    model: Model, params: Params, names: Sequence[str], rise: float
 ) -> tuple[float, float]:
-    from scipy.special import ndtri
-
     profile = Profile(model, params, names)
     centre, flat = minimum(profile)
     for name in names[1:] if profile.singular else ():
         # On two values the mean fixes the variance, so neither can move alone.
         if (unnamed := without_named_mean(model, name)) is not None:
-            return _interval(unnamed[0], params, [each for each in names if each != name], level)
+            return _profiled(unnamed[0], params, [each for each in names if each != name], rise)
     shares = np.abs(flat) * np.sqrt(profile.hessian.diagonal())
     is_lost = len(names) > 1 and profile.singular > len(centre.solution._fit.dependent)
     if is_lost or (shares[:, 0] > _SHARE * shares.max(axis=1)).any():
@@ -61,9 +63,8 @@ def _interval(
             f"The statements do not identify {names[0]}, at least within the precision of "
             "float64. If a variable is far from 0 for its spread, subtract its mean."
         )
-    rows = centre.solution._ground.size
-    height = centre.value + ndtri((1 - level) / 2) ** 2 / (2 * rows)
-    lo, hi = (float(crossing(profile, centre, height, side)) for side in (-1, 1))
+    height = centre.value + rise / centre.solution._ground.size
+    lo, hi = (farthest_crossing(profile, centre, height, side) for side in (-1, 1))
     return lo, hi
 
 
@@ -125,14 +126,14 @@ def _range(
         limits = _stated_limits(model, params, statistic)
     if limits[0] == limits[1] or room <= noise(centre) / 100:
         return value, value
-    profile.restart(centre)
     ends = []
     for side, limit in zip((-1, 1), limits):
         extreme = profile.solved(np.array([limit])) if np.isfinite(limit) else None
         if extreme is not None and extreme._objective <= centre.value + room:
             ends.append(float(limit))
         else:
-            ends.append(float(crossing(profile, centre, centre.value + room, side)))
+            profile.restart(centre)
+            ends.append(float(crossing(profile, centre, centre.value + room, side)[0]))
     return ends[0], ends[1]
 
 

@@ -10,6 +10,7 @@ from mce.errors import InfeasibleError, NotAttainedError, SolverError
 from mce.parameters.descent import CONVERGED, descend, newton_step, noise
 from mce.parameters.jumps import breakpoints, following
 from mce.parameters.profile import Profile, Trial
+from mce.parameters.reweighting import far_points
 from mce.program.arrays import LAST_BITS, Array
 from mce.results.hessian import scaled_inverse
 
@@ -22,67 +23,63 @@ _LAST_MISS = 3e-6
 _QUICK_STEPS = 6
 # A value this many first steps away that is still within the level stands for infinity.
 _FAR = 1e9
-# Other minima are looked for where an end is this share of the region away from its prediction.
-_NEARLY_QUADRATIC = 0.5
-# As shares of the rise: a rough descent's tolerance, and what makes another minimum lower.
-_ROUGH, _LOWER = 0.05, 1e-4
-_MOST_VALLEYS, _PEAK_HALVINGS = 5, 30
+# Other valleys are looked for on this few rows, or where an end is this share of the region away
+# from where the quadratic model has it.
+_FEW_ROWS, _NEARLY_QUADRATIC = 30, 0.5
+# They are looked for within this share of the rise, and followed from this share of the way out.
+_INSIDE, _PROMISING = 0.98, 0.9
+_MOST_VALLEYS, _PEAK_HALVINGS = 4, 30
 
 
-def crossing(profile: Profile, centre: Trial, level: float, side: int) -> float:
-    """The value on one `side` of the minimum at `centre` where the profile equals the level."""
-    hessian, start = profile.hessian.copy(), centre
-    for _ in range(_MOST_VALLEYS):
-        end, last = _along_valley(profile, centre, start, level, side)
-        lower = _other_valley(profile, centre, hessian, last, level) if np.isfinite(end) else None
-        if lower is None:
-            break
-        start = lower
-    profile.hessian = hessian
-    return end
+def farthest_crossing(profile: Profile, centre: Trial, level: float, side: int) -> float:
+    """As `crossing`, on a sample. The other parameters may have several minima: all are tried."""
+    hessian, rise, middle = profile.hessian.copy(), level - centre.value, centre.point[0]
+
+    def size(move: Array) -> float:
+        return np.sqrt(move @ hessian @ move / (2 * rise))
+
+    end, seen, failure = middle, [], None
+    try:
+        end, last = crossing(profile, centre, level, side)
+        seen.append(last.point)
+    except SolverError as error:
+        failure = error
+    profile.hessian = hessian.copy()
+    covariance, dependence = scaled_inverse(hessian), profile.dependence
+    expected = centre.point + side * covariance[0] * np.sqrt(2 * rise / covariance[0, 0])
+    is_regular = seen and size(seen[0] - expected) < _NEARLY_QUADRATIC
+    has_one_valley = len(hessian) == 1 or dependence.is_convex or dependence.is_stepwise.any()
+    if not (has_one_valley or (is_regular and centre.solution._ground.size > _FEW_ROWS)):
+        for point in far_points(profile, centre, _INSIDE * rise, side):
+            if side * (point[0] - middle) < _PROMISING * abs(end - middle):
+                break
+            is_new = side * (point[0] - end) > 0 or all(size(point - at) > 0.2 for at in seen)
+            if len(seen) >= _MOST_VALLEYS or not is_new or not (start := profile.at(point, centre)):
+                continue
+            seen.append(point)
+            with suppress(SolverError):
+                profile.restart(start)
+                start = descend(profile, start, np.arange(len(point)) > 0, rise / 100)
+                if start.value <= level:
+                    other, last = crossing(profile, centre, level, side, start)
+                    end, failure = side * max(side * end, side * other), None
+        profile.hessian = hessian
+    if failure is not None:
+        raise failure
+    return float(end)
 
 
-def _other_valley(
-    profile: Profile, centre: Trial, hessian: Array, last: Trial, level: float
-) -> Trial | None:
-    """A lower minimum over the other parameters, from starts around the region's edge.
-
-    There is none to look for if the path to this one kept close to the quadratic model.
-    """
-    others, rise = np.arange(len(centre.point)) > 0, level - centre.value
-    if not others.any() or profile.dependence.is_stepwise.any() or profile.dependence.is_convex:
-        return None
-    covariance, moved = scaled_inverse(hessian), last.point - centre.point
-    error = moved - np.sign(moved[0]) * covariance[0] * np.sqrt(2 * rise / covariance[0, 0])
-    if error @ hessian @ error < 2 * rise * _NEARLY_QUADRATIC**2:
-        return None
-    shifts = (covariance * np.sqrt(2 * rise / covariance.diagonal())).T[others]
-    for shift in (*shifts, *-shifts):
-        starts = (np.where(others, centre.point + h * shift, last.point) for h in (1.0, 0.5))
-        if (other := next(filter(None, (profile.at(at, last) for at in starts)), None)) is None:
-            continue
-        with suppress(SolverError):
-            profile.restart(other)
-            other = descend(profile, other, others, rise * _ROUGH)
-            apart = other.point - last.point
-            if apart @ profile.hessian @ apart > 4 * rise * _ROUGH:
-                other = descend(profile, other, others, rise * _LOWER)
-            if other.value < min(last.value, level) - rise * _LOWER:
-                return other
-    return None
-
-
-def _along_valley(
-    profile: Profile, centre: Trial, start: Trial, level: float, side: int
+def crossing(
+    profile: Profile, centre: Trial, level: float, side: int, start: Trial | None = None
 ) -> tuple[float, Trial]:
-    """The first crossing beyond `start`, and the last trial.
+    """Where the profile first equals the level on one `side` of its minimum, and the last trial.
 
     This is Newton's method on the root of the profile's rise, which is nearly linear, inside a
     bracket. The end is infinite if the profile levels off below the level, or if the parameter is
     the last statement's target and escaping mass meets that.
     """
     others, stepwise = np.arange(len(centre.point)) > 0, profile.dependence.is_stepwise
-    rise, middle = level - centre.value, float(centre.point[0])
+    rise, middle, start = level - centre.value, float(centre.point[0]), start or centre
     trial, inside, outside, undecided = start, float(start.point[0]), side * np.inf, 0
     before = start  # the last trial that was inside
     step = first = side * _first_step(profile, centre, rise)

@@ -226,3 +226,28 @@ def test_bounds_reach_a_stated_limit_and_leave_a_point_prior():
     assert_allclose(found, [-0.5, 0.1])
     found = Problem(DIE, [], [1, 0, 0, 0, 0, 0], "reverse").bounds("E(x)", within=0.3)
     assert_allclose(found, [1, 6 - 5 * np.exp(-0.3)])
+
+
+@pytest.mark.parametrize("seed", [144, 145])
+def test_a_kurtosis_on_a_few_rows_covers_every_valley(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.choice([6, 8, 8, 10, 14, 25])
+    x = [rng.normal(size=rows), rng.lognormal(size=rows), rng.standard_t(3, rows)]
+    x = [*x, rng.uniform(size=rows)][rng.integers(4)]
+
+    def kurtosis(p):
+        return p @ (x - p @ x) ** 4 / (p @ (x - p @ x) ** 2) ** 2
+
+    statements = ["E(x) == m", "Var(x) == v", "E((x - m)**4) == t*v**2"]
+    hi = empirical(statements, np.column_stack([x, x])).interval("t", free=["m", "v"])[1]
+    valleys = [extreme(kurtosis, 1 - 0.9 * row, 1) for row in np.eye(rows)]
+    assert_allclose(hi, max(valleys), rtol=1e-3)
+
+
+@pytest.mark.parametrize("level", [1e-3, 0.95, 1 - 1e-9])
+@pytest.mark.parametrize("statement", ["E(x) == m", "E(3*m - 2*x) == 1", "P(x > 1) == m"])
+def test_the_test_just_rejects_at_the_ends_for_a_mean(statement, level):
+    problem = empirical(statement, SKEWED[:9])
+    for end in problem.interval("m", level):
+        found = problem.solve({"m": end}, "newton").likelihood_ratio().statistic
+        assert_allclose(found, stats.chi2(1).ppf(level), rtol=1e-6)
