@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from mce import progress
 from mce.program import Program
 from mce.program.arrays import Array, dot
 from mce.program.features import Affine, Margins, Subset
-from mce.solvers.newton.anderson import Anderson
-from mce.solvers.newton.dual import Point
+from mce.program.outcomes import Outcomes
+from mce.solvers.newton.dual import Point, evaluate
+from mce.solvers.newton.loop import Iterate, Persistence, greatest_surprise, iterate
 from mce.solvers.newton.steps import Newton
-from mce.solvers.newton.sweeping import Sweeps, Swept, TwoWaySweeps
+from mce.solvers.newton.sweeping import ROUNDING, Sweeps, TwoWaySweeps
 
 # The relative error of a cell at which fitting stops, well inside the certificate's limit.
-ACCURACY = 2e-11
+_ACCURACY = 2e-11
+# The range of a log prior that fitting takes at once: all that an array can hold. The flatter
+# priors before a wider one are fitted to this relative error.
+_FITTED_RANGE, _ROUGH = 800.0, 0.03
 # The sweeps in one step, after which the loop has its say.
 _SWEEPS = 200
-# Plain sweeps that shrink the error by this factor leave nothing to gain by extrapolating.
-_QUICK = 0.2
-# Log factors past this are absorbed into the masses, before those that underflowed can matter.
-_ABSORBED = 100.0
-# No log factor is extrapolated further than this in one sweep.
-_LONGEST = 30.0
+# Newton's steps take over once sweeps have filled one step, and cost as much as this many of them.
+_NEWTON_STEPS = 5
 # A cell with less mass than this is lifted by as much as is sure not to overshoot its target.
 _UNDERFLOW = 1e-200
-# Multipliers that move this far once errors are this small may be heading for a forced zero.
-_DRIFT, _NEAR = 0.5, 1e-7
-# Sweeps without a new least error, after which an error this small is put down to rounding.
-_STALLED, _ROUNDING = 25, 5e-10
+_PERSISTENCE = Persistence(largest=1e11)
 
 
 def margins_of(program: Program) -> Margins | None:
@@ -50,23 +48,40 @@ def on_margins(program: Program, values: Array) -> Array:
     return (raw.padded(values) if isinstance(raw, Subset) else values)[:, 0]
 
 
-class ProportionalFitting(Newton):
-    """A step is many sweeps, with Anderson acceleration, and Newton's where that is too slow."""
+def fit(
+    program: Program, margins: Margins, start: Array | None, accuracy: float = _ACCURACY
+) -> Iterate:
+    """Proportional fitting. A prior of very many decades starts from a flatter one (ε-scaling)."""
+    block = program.outcomes.blocks[0]
+    if start is None and greatest_surprise(block) > _FITTED_RANGE:
+        flatter = program.on(Outcomes([block.with_prior(block.log_prior / 4)]))
+        start = 4 * fit(flatter, margins, None, _ROUGH).theta
+        start[0] -= 4 * (flatter.log_total - program.log_total)
+    stepper = _Fitting(margins, accuracy)
+    point = stepper.at_prior(program) if start is None else evaluate(program, start.copy(), False)
+    result = iterate(program, point, stepper, stepper.scale(), _PERSISTENCE)
+    return result if stepper.ray is None else replace(result, theta=stepper.ray, ran_away=True)
+
+
+class _Fitting(Newton):
+    """A step is many sweeps. One along which the dual falls without end is kept as `ray`."""
 
     curved = False
     tolerance = 0.0
+    drifted = True
 
-    def __init__(self, margins: Margins, accuracy: float = ACCURACY) -> None:
+    def __init__(self, margins: Margins, accuracy: float) -> None:
         # Margins always overlap in their totals; the certificate names no particular cell.
         super().__init__(np.zeros((1, 1, 1)))
         self._margins, self._accuracy, self._aim = margins, accuracy, accuracy / 2
         self._sweeps, self._error, self._met = 0, np.inf, False
         self._prior: Array | None = None
+        self.ray: Array | None = None
 
     def at_prior(self, program: Program) -> Point:
         """The point θ = 0, whose masses the first step then need not form again."""
         block = program.outcomes.blocks[0]
-        self._prior = np.exp(block.full(block.log_prior))
+        self._prior = block.full(np.exp(block.log_prior))
         moments = block.features.moments(self._prior)
         return Point(np.zeros(moments.shape), moments[0].copy(), moments, None)
 
@@ -76,7 +91,7 @@ class ProportionalFitting(Newton):
         error = float((np.abs(shortfall[1:, 0]) / (targets + 1e-300)).max())
         gap = abs(dot(point.theta, shortfall)[0]) / max(1, abs(point.value[0]))
         # Rounding, of large multipliers or of the targets, may keep the error from falling.
-        stalled, self._error = self._error / 2 < error < _ROUNDING, error
+        stalled, self._error = self._error / 2 < error < ROUNDING, error
         if max(error, gap) <= self._accuracy or stalled:
             return step, np.zeros(1)
         if error <= self._accuracy:
@@ -84,63 +99,34 @@ class ProportionalFitting(Newton):
         block, prior, self._prior = program.outcomes.blocks[0], self._prior, None
         p = program.direction.link(block.scores(point.theta), block)[0] if prior is None else prior
         step[1:, 0] = self._log_factors(on_margins(program, p), targets, shortfall[1:, 0])
-        step[0] = targets @ step[1:]
+        if not self._met:
+            # The features are centred, so feasible masses give these scores the mean 0.
+            highest = block.scores(step).max(where=block.log_prior > -np.inf, initial=-np.inf)
+            if highest < -1e-8 * np.abs(step).max():
+                self.ray, self.gave_up = step, True
+        step[0] = 0 if self.gave_up else targets @ step[1:]
         # If one step from the prior meets every cell, the certificate's pass is the only one left.
-        return step, np.zeros(1) if self._met and prior is not None else np.abs(
-            dot(step, shortfall)
-        )
+        is_last = self._met and prior is not None
+        return step, np.zeros(1) if is_last else np.abs(dot(step, shortfall))
 
     def _log_factors(self, p: Array, targets: Array, shortfall: Array) -> Array:
-        margins = self._margins
+        margins, logs = self._margins, np.zeros(len(targets))
         if (shortfall > targets * (1 - 1e-9)).any():
             starved = margins.moments(p[:, None])[:, 0] < _UNDERFLOW * targets
             for rows in margins.spans:
                 if starved[rows].any():
-                    lift = np.zeros(len(targets))
-                    lift[rows] = -np.log(_UNDERFLOW) * starved[rows]
-                    return lift
-        sweeps = (TwoWaySweeps if margins.is_two_way else Sweeps)(margins, p, targets)
-        return sweeps.multipliers(self._iterate(sweeps))
+                    logs[rows] = -np.log(_UNDERFLOW) * starved[rows]
+                    return logs
+        if not margins.is_two_way:
+            return self._converged(Sweeps(margins, p, targets))
+        table, (rows, columns) = margins.two_way(p), margins.spans
+        if table.shape[0] >= table.shape[1]:  # the longer margin is the one to eliminate
+            return self._converged(TwoWaySweeps(table, targets[rows], targets[columns]))
+        logs = self._converged(TwoWaySweeps(table.T, targets[columns], targets[rows]))
+        return np.roll(logs, table.shape[0])
 
-    def _iterate(self, sweeps: Sweeps) -> Swept:
-        """Sweep until the cells are met, their factors grow large, or the step's share is spent."""
-        now, mixer = sweeps.at(np.zeros(len(sweeps.targets))), Anderson(sweeps.targets)
-        radius, slow, before, least, stale, near = 1.0, False, np.inf, np.inf, 0, None
-        for _ in range(_SWEEPS):
-            error = float(np.abs(now.residual).max())
-            least, stale = (error, 0) if error < least else (least, stale + 1)
-            stalled = stale > _STALLED and error < _ROUNDING
-            if near is None and error < _NEAR:
-                near = now.x
-            if not error > self._aim or stalled or np.abs(now.x).max() > _ABSORBED:
-                break
-            progress.report("proportional fitting, error {:.0e}", error)
-            self._sweeps += 1
-            slow, before, correction = slow or error > _QUICK * before, error, None
-            if self._sweeps > _SWEEPS + 5 * sweeps.newton_cost:
-                # A step of this damping is about as long as the radius.
-                damping = max(min(error, 1) / radius / 10, 1e-14)
-                correction = sweeps.newton_step(now, damping) - now.residual
-            elif slow:
-                correction = mixer.correction(now.residual)
-            following, radius = _guarded(sweeps, now, correction, radius)
-            if not np.isfinite(following.value + following.residual.sum()):
-                break
-            mixer.record(following.x - now.x, following.residual - now.residual)
-            now = following
-        self._met = error <= self._aim
-        self.drifted |= near is not None and np.abs(now.x - near).max() > _DRIFT
-        return now
-
-
-def _guarded(
-    sweeps: Sweeps, now: Swept, correction: Array | None, radius: float
-) -> tuple[Swept, float]:
-    """The corrected sweep if it lowers the dual, or else the plain one; and a new trust radius."""
-    if correction is not None:
-        length = float(np.abs(correction).max())
-        trial = sweeps.at(now.x + now.residual + correction * (radius / max(length, radius)))
-        if trial.value <= now.value + 1e-14 * (1 + abs(now.value)):
-            return trial, min(2 * radius, _LONGEST)
-        radius = max(min(length, radius) / 4, 1e-12) if length < np.inf else radius
-    return sweeps.after(now), radius
+    def _converged(self, sweeps: Sweeps) -> Array:
+        before_newton = _SWEEPS + _NEWTON_STEPS * sweeps.newton_cost - self._sweeps
+        swept, count = sweeps.converge(self._aim, _SWEEPS, before_newton)
+        self._sweeps, self._met = self._sweeps + count, np.abs(swept.residual).max() <= self._aim
+        return sweeps.multipliers(swept)

@@ -11,15 +11,14 @@ from mce.errors import InputError
 from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
 from mce.program.arrays import Array
-from mce.program.features import Margins, PerMember
+from mce.program.features import PerMember
 from mce.program.features.mixed_precision import in_mixed_precision
 from mce.program.outcomes import Outcomes
 from mce.solvers.newton import proportional
 from mce.solvers.newton.dual import evaluate
 from mce.solvers.newton.limited_memory import LimitedMemory
-from mce.solvers.newton.loop import FEW_ROWS, Iterate, Persistence, greatest_surprise, iterate
+from mce.solvers.newton.loop import FEW_ROWS, Iterate, Persistence, iterate
 from mce.solvers.newton.preconditioners import Diagonal, SharedHessian
-from mce.solvers.newton.proportional import ProportionalFitting, margins_of
 from mce.solvers.newton.redundancy import NONE, DeferredRows
 from mce.solvers.newton.softening import Softened
 from mce.solvers.newton.start import begin, can_thin, has_bare_pole, highest_score, thinned
@@ -35,11 +34,6 @@ _MANY_OUTCOMES = 5_000
 _STIFFENING = 10
 # Past this many stages, the distance to the pole is lost in rounding.
 _STAGES = 14
-
-# The range of a log prior that proportional fitting takes at once: all that an array can hold.
-_FITTED_RANGE = 800.0
-# The relative error to which the flatter priors before it are fitted.
-_ROUGH = 0.03
 
 # L-BFGS is tried where a Newton step costs this many passes, and may spend that of a few steps.
 _COSTLY_HESSIAN, _STEPS_SPENT, _MOST_PASSES = 3.0, 6, 2_000
@@ -74,8 +68,8 @@ def solve(
     if program.batch > 1:
         return _solve_batch(program, start)
     if program.rows > FEW_ROWS:
-        if (margins := margins_of(program)) is not None:
-            return _fit(program, margins, start, proportional.ACCURACY)
+        if (margins := proportional.margins_of(program)) is not None:
+            return proportional.fit(program, margins, start)
         _refuse_too_many(program)
         fewer = program.without_repeats()
         cost = _hessian_cost(program if fewer is None else fewer[0])
@@ -155,18 +149,6 @@ def _widened(result: Iterate, rows: Array, count: int) -> Iterate:
     theta[rows] = result.theta
     dependent = np.delete(np.arange(count), np.delete(rows, result.dependent))
     return Iterate(theta, result.settled, dependent)
-
-
-def _fit(program: Program, margins: Margins, start: Array | None, accuracy: float) -> Iterate:
-    """Proportional fitting. A prior of very many decades starts from a flatter one (ε-scaling)."""
-    block = program.outcomes.blocks[0]
-    if start is None and greatest_surprise(block) > _FITTED_RANGE:
-        flatter = program.on(Outcomes([block.with_prior(block.log_prior / 4)]))
-        start = 4 * _fit(flatter, margins, None, _ROUGH).theta
-        start[0] -= 4 * (flatter.log_total - program.log_total)
-    stepper = ProportionalFitting(margins, accuracy)
-    point = stepper.at_prior(program) if start is None else evaluate(program, start.copy(), False)
-    return iterate(program, point, stepper, stepper.scale(), _PLAIN)
 
 
 def _hessian_cost(program: Program) -> float:

@@ -1,4 +1,4 @@
-"""One sweep of proportional fitting, as a map on the logarithms of the cells' factors."""
+"""Sweeps of proportional fitting, as a map on the cells' log factors, and its fixed point."""
 
 from __future__ import annotations
 
@@ -6,11 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mce import progress
 from mce.limits import MAX_NEWTON_ROWS
 from mce.program.arrays import Array
 from mce.program.features import Margins
+from mce.solvers.newton.anderson import Anderson
 from mce.solvers.newton.quadratic import solve_symmetric
 
+# Log factors past this are absorbed into the masses, before those that underflowed can matter.
+_ABSORBED = 100.0
+# No log factor is extrapolated further than this in one sweep.
+_LONGEST = 30.0
+# Sweeps without a new least error, after which an error this small is put down to rounding.
+_STALLED, ROUNDING = 25, 5e-10
 # A matrix product does this many more multiplications in a second than a matrix times a vector.
 _PRODUCT_SPEEDUP = 5
 # The fixed cost of a sweep, in entries.
@@ -28,6 +36,10 @@ class Swept(NamedTuple):
 
 class Sweeps:
     """Sweeps over any number of margins, each of which rescales the masses."""
+
+    # Plain sweeps go on while they shrink the error by this factor. An extrapolated one costs twice
+    # as much, since it forms the masses afresh.
+    quick = 0.45
 
     def __init__(self, margins: Margins, p: Array, targets: Array) -> None:
         self._margins, self._p, self.targets = margins, p, targets
@@ -63,25 +75,60 @@ class Sweeps:
         """The log factors of all cells."""
         return swept.x + swept.residual
 
+    def converge(self, aim: float, most: int, before_newton: float) -> tuple[Swept, int]:
+        """The last sweep and the count, once the cells are met or their factors have grown large.
+
+        Slow sweeps get Anderson acceleration, and after so many of them a Newton step instead.
+        """
+        now, mixer = self.at(np.zeros(len(self.targets))), Anderson(self.targets)
+        radius, slow, before, least, stale = 1.0, False, np.inf, np.inf, 0
+        for count in range(most):
+            error = float(np.abs(now.residual).max())
+            least, stale = (error, 0) if error < least else (least, stale + 1)
+            stalled = stale > _STALLED and error < ROUNDING
+            if not error > aim or stalled or np.abs(now.x).max() > _ABSORBED:
+                return now, count
+            progress.report("proportional fitting, error {:.0e}", error)
+            slow, before, correction = slow or error > self.quick * before, error, None
+            if count >= before_newton and (slow or error < 1):
+                # A step of this damping is about as long as the radius.
+                damping = max(min(error, 1) / radius / 10, 1e-14)
+                correction = self.newton_step(now, damping) - now.residual
+            elif slow:
+                correction = mixer.correction(now.residual)
+            following, radius = self._guarded(now, correction, radius)
+            if not np.isfinite(following.value + following.residual.sum()):
+                break
+            if count < before_newton:
+                mixer.record(following.x - now.x, following.residual - now.residual)
+            now = following
+        return now, most
+
+    def _guarded(self, now: Swept, correction: Array | None, radius: float) -> tuple[Swept, float]:
+        """The corrected sweep if it lowers the dual, or else the plain one; and the trust radius."""
+        if correction is not None:
+            length = float(np.abs(correction).max())
+            trial = self.at(now.x + now.residual + correction * (radius / max(length, radius)))
+            if trial.value <= now.value + 1e-14 * (1 + abs(now.value)):
+                return trial, min(2 * radius, _LONGEST)
+            radius = max(min(length, radius) / 4, 1e-12) if length < np.inf else radius
+        return self.after(now), radius
+
 
 class TwoWaySweeps(Sweeps):
-    """Sinkhorn's iteration, which scales two vectors and never forms the masses.
+    """Sinkhorn's iteration on a dense or sparse table. It scales two vectors, and forms no masses.
 
-    The longer margin is met exactly at every point, so x has the cells of the shorter one only.
+    The rows' sums are met exactly at every point, so x has the columns' factors only.
     """
 
-    def __init__(self, margins: Margins, p: Array, targets: Array) -> None:
-        table, (self._long, self._short) = margins.two_way(p), margins.spans
-        if table.shape[0] < table.shape[1]:
-            table, self._long, self._short = table.T, self._short, self._long
+    quick = 0.2
+
+    def __init__(self, table: Any, rows: Array, columns: Array) -> None:
         self._table, self._transposed = table, table.T
         # Totals that differ by rounding would keep the factors moving for ever.
-        self._sums, self.targets = (
-            targets[r] / targets[r].sum() for r in (self._long, self._short)
-        )
-        cells = len(self.targets)
-        product = table.size**2 / len(self._sums) / _PRODUCT_SPEEDUP
-        self.newton_cost = _newton_cost(cells, product, table.size)
+        self._sums, self.targets = rows / rows.sum(), columns / columns.sum()
+        product = table.size**2 / len(rows) / _PRODUCT_SPEEDUP
+        self.newton_cost = _newton_cost(len(columns), product, table.size)
 
     def at(self, x: Array) -> Swept:
         factors = np.exp(x)
@@ -94,21 +141,23 @@ class TwoWaySweeps(Sweeps):
         return self.at(swept.x + swept.residual)
 
     def newton_step(self, swept: Swept, damping: float) -> Array:
-        """The Hessian is the Schur complement of the longer margin."""
         others, masses = swept.state
         scaled = self._table * (others / np.sqrt(self._sums + (self._sums == 0)))[:, None]
         scaled *= np.exp(swept.x)
-        coupling = scaled.T @ scaled
-        hessian = -(coupling if isinstance(coupling, np.ndarray) else coupling.toarray())
-        # Its rows sum to 0, which gives the diagonal without cancellation.
-        np.fill_diagonal(hessian, 0)
-        np.fill_diagonal(hessian, -hessian.sum(axis=1))
-        return _damped(hessian, masses, self.targets, damping)
+        return _damped(schur_complement(scaled), masses, self.targets, damping)
 
     def multipliers(self, swept: Swept) -> Array:
-        logs = np.empty(len(self._sums) + len(self.targets))
-        logs[self._long], logs[self._short] = np.log(swept.state[0]), swept.x
-        return logs
+        return np.concatenate([np.log(swept.state[0]), swept.x])
+
+
+def schur_complement(scaled: Any) -> Array:
+    """The Hessian in the columns' factors, from the masses over the roots of their rows' sums."""
+    coupling = scaled.T @ scaled
+    hessian = -(coupling if isinstance(coupling, np.ndarray) else coupling.toarray())
+    # Its rows sum to 0, which gives the diagonal without cancellation.
+    np.fill_diagonal(hessian, 0)
+    np.fill_diagonal(hessian, -hessian.sum(axis=1))
+    return hessian
 
 
 def _newton_cost(cells: int, forming: float, entries: int) -> float:
@@ -120,7 +169,7 @@ def _newton_cost(cells: int, forming: float, entries: int) -> float:
 
 def _damped(hessian: Array, masses: Array, targets: Array, damping: float) -> Array:
     size = np.maximum(masses, targets)
-    hessian[np.diag_indices(len(size))] += damping * size + (size == 0)
+    hessian.flat[:: len(size) + 1] += damping * size + (size == 0)
     return solve_symmetric(hessian[:, :, None], (targets - masses)[:, None])[:, 0]
 
 
