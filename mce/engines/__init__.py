@@ -1,9 +1,9 @@
 """From a program to a certified answer: each engine with its fallbacks, and their comparison."""
 
-from mce.engines.answer import Answer, NoSolution, Refuted
+from mce.engines.answer import Answer, NoSolution
 from mce.engines.by_conic import cross_check, solve_conic
-from mce.engines.by_newton import is_bulky, solve_batch, solve_newton, solve_on_nodes, solve_plainly
-from mce.engines.facial_reduction import MAX_HULL_ROWS
+from mce.engines.by_newton import is_bulky, solve_batch, solve_newton, solve_on_nodes
+from mce.engines.facial_reduction import MAX_HULL_ROWS, reduced
 from mce.engines.methods import THOROUGH, check_method, solve
 
 __all__ = [
@@ -11,14 +11,13 @@ __all__ = [
     "THOROUGH",
     "Answer",
     "NoSolution",
-    "Refuted",
     "check_method",
     "cross_check",
     "is_bulky",
+    "reduced",
     "solve",
     "solve_batch",
     "solve_conic",
     "solve_newton",
     "solve_on_nodes",
-    "solve_plainly",
 ]

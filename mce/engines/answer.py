@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from mce.errors import SolverError
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.proof.audit import Audit
@@ -14,15 +13,11 @@ from mce.solvers.newton.redundancy import NONE
 
 
 class NoSolution(Exception):
-    """A verified proof that the program is infeasible, with the hull in which it was found."""
+    """A verified proof that the program is infeasible, with the hull if it was found in one."""
 
-    def __init__(self, hull: Hull, proof: Proof) -> None:
+    def __init__(self, proof: Proof, hull: Hull | None = None) -> None:
         super().__init__("the program is infeasible")
-        self.hull, self.proof = hull, proof
-
-
-class Refuted(SolverError):
-    """Newton's own multipliers prove a program infeasible. They do not say which rows clash."""
+        self.proof, self.hull = proof, hull
 
 
 @dataclass
@@ -38,7 +33,6 @@ class Answer:
     split: bool = False  # whether mass outside the prior's support could lie elsewhere
     agreement: float | None = None
     note: str = ""  # why there is no agreement
-    drifted: bool = False  # whether tiny masses may stand for forced zeros
 
     def __post_init__(self) -> None:
         self.program.outcomes = self.audit.outcomes

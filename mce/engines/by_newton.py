@@ -6,18 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from mce.engines.answer import Answer, NoSolution, Refuted, shortfall
-from mce.engines.facial_reduction import reduced, reduced_near
+from mce.engines.answer import Answer, NoSolution, shortfall
+from mce.engines.facial_reduction import reduced
 from mce.errors import SolverError
 from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.proof.audit import Audit, audit
-from mce.proof.hull import refutes
+from mce.proof.hull import QUICK_ROWS
+from mce.proof.rays import refutation
 from mce.solvers import newton
 from mce.solvers.newton import continuation, on_nodes
 from mce.solvers.newton.nonunique_mass import Tie
 from mce.solvers.newton.on_nodes import Attempt
+from mce.solvers.newton.proportional import margins_of
+from mce.solvers.newton.redundancy import DeferredRows
 from mce.solvers.newton.refinement import refine
 
 # Rounds of refinement without progress, after which it stops.
@@ -36,10 +39,10 @@ def solve_newton(program: Program, start: Array | None = None) -> Answer:
     answer = solve_plainly(program, start, wary=True)
     if answer is None and start is not None:
         answer = solve_plainly(program, None, wary=True)
-    if answer is not None and not answer.drifted:
+    if answer is not None and not _may_hide_zeros(answer):
         return answer
     with np.errstate(all="ignore"):
-        program, forcing = reduced(program) if answer is None else reduced_near(program, answer)
+        program, forcing = reduced(program, answer and answer.program.outcomes)
         if answer is not None and not len(forcing):
             return answer
         # A table that was being fitted goes on being fitted, however small it is.
@@ -50,6 +53,14 @@ def solve_newton(program: Program, start: Array | None = None) -> Answer:
         answer = answer or _solve_by_refinement(program.on_support(), start)
     answer.forcing = forcing
     return answer
+
+
+def _may_hide_zeros(answer: Answer) -> bool:
+    """Only a Hessian shows that multipliers have no limit, once the statements are all but met."""
+    program = answer.program
+    if program.direction.plain.reaches_zero:
+        return False
+    return isinstance(answer.dependent, DeferredRows) or margins_of(program) is not None
 
 
 def solve_on_nodes(program: Program, theta: Array, plainly: bool = False) -> Attempt:
@@ -70,14 +81,13 @@ def solve_plainly(program: Program, start: Array | None, wary: bool) -> Answer |
     for _ in range(2):  # a quasi-Newton run may stop a step short
         result = newton.solve(program, start, wary=wary)
         if not result.settled[0]:
-            if is_bulky(program.equalities) and refutes(program, result.theta):
-                raise Refuted("The statements are infeasible, but no conflict could be isolated.")
+            with np.errstate(all="ignore"):
+                if program.rows > QUICK_ROWS and (proof := refutation(program, result.theta)):
+                    raise NoSolution(proof)
             break
         start, report = result.theta, audit(program, result.theta)
         if report.passed[0]:
-            answer = Answer(program.copy(), start, report, "newton", result.dependent)
-            answer.drifted = result.drifted
-            return answer
+            return Answer(program.copy(), start, report, "newton", result.dependent)
     return None
 
 

@@ -1,68 +1,122 @@
-"""Proofs that a program is infeasible, and its reduction to the outcomes that can have mass."""
+"""Proofs that a program is infeasible, and its reduction to the outcomes that can have mass.
+
+The hull decides both to within rounding, at a cost that grows as the cube of the rows. So with many
+rows a forward solve comes first: its multipliers run away along the proof of either.
+"""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
 from mce import progress
-from mce.engines.answer import Answer, NoSolution
+from mce.engines.answer import NoSolution
 from mce.errors import SolverError
 from mce.program import Program
 from mce.program.arrays import Array
-from mce.program.outcomes import Block
+from mce.program.divergences import FORWARD
+from mce.program.features import Affine, Tables
+from mce.program.outcomes import Block, Outcomes, keep
 from mce.proof.faces import without_forced_zeros
-from mce.proof.hull import Hull
-from mce.proof.pass_rule import STRICT
+from mce.proof.hull import QUICK_ROWS, Hull
+from mce.proof.rays import FAINT, face_along, refutation, unit_masses
 from mce.proof.two_way import without_forced_entries
+from mce.solvers import newton
 from mce.solvers.newton.proportional import margins_of, on_margins
 from mce.solvers.newton.redundancy import NONE
 
 # Past this many rows, exploring the hull costs more than refining without exact zeros.
 MAX_HULL_ROWS = 1_500
+# Faint masses are raised to this many times FAINT, to see whether they fall back.
+_LIFT = 1e3
 
 
-def reduced(program: Program) -> tuple[Program, Array]:
-    """The program without its forced zeros, and the rows that force them. Raises NoSolution."""
-    if not all(program.outcomes.map(_is_finite)):
+def reduced(program: Program, optimum: Outcomes | None = None) -> tuple[Program, Array]:
+    """The program without its forced zeros, and the rows that force them. Raises NoSolution.
+
+    `optimum` has masses that meet the statements, but whose tiny ones may stand for zeros.
+    """
+    if optimum is not None:
+        margins = margins_of(program)
+        is_two_way = margins is not None and margins.is_two_way
+        if is_two_way and _is_full_table(optimum.blocks[0]):
+            return program, NONE
+        if not any(optimum.map(_has_faint, program.centre, program.size)):
+            return program, NONE
+        if margins is not None and is_two_way:
+            (block,) = optimum.blocks
+            support = on_margins(program, block.full(block.log_prior > -np.inf))
+            return without_forced_entries(
+                program, margins, support, on_margins(program, cast(Array, block.p))
+            )
+    elif not all(program.outcomes.map(_is_finite)):
         raise SolverError("A feature is not finite.")
-    if _is_full_table(program):
-        return program, NONE
+    progress.report("looking for a conflict or forced zeros")
+    if program.rows > QUICK_ROWS and (found := _by_solving(program, optimum)) is not None:
+        return found
     program = program.on_support()
     if program.rows > MAX_HULL_ROWS:
         return program, NONE
-    progress.report("looking for a conflict or forced zeros")
     hull = Hull(program)
-    proof = hull.separate()
-    if proof is not None:
-        raise NoSolution(hull, proof)
+    if (proof := hull.separate()) is not None:
+        raise NoSolution(proof, hull)
     return without_forced_zeros(program, hull=hull)
 
 
-def reduced_near(program: Program, answer: Answer) -> tuple[Program, Array]:
-    """The same, given an answer whose tiny masses may or may not be forced zeros."""
-    margins = margins_of(program)
-    if margins is None or not margins.is_two_way or _is_full_table(program):
-        return reduced(program)
-    p = on_margins(program, cast(Array, answer.program.outcomes.blocks[0].p))
-    return without_forced_entries(program, margins, _support(program), p)
+def _by_solving(program: Program, optimum: Outcomes | None) -> tuple[Program, Array] | None:
+    """Solve the hard rows under a prior with no faint masses. None if that decides nothing."""
+    forcing = NONE
+    while True:
+        probe = _probe(program, optimum)
+        result = newton.solve(probe)
+        may_refute = not result.settled[0] and not len(forcing)
+        if may_refute and (proof := refutation(probe, result.theta)) is not None:
+            raise NoSolution(proof)
+        if probe.direction.caps is not None or not probe.outcomes.in_memory:
+            return (program, NONE) if result.settled[0] else None
+        if (face := face_along(probe, result.theta)) is None:
+            return None
+        (held, rows), blocks = face, program.outcomes.blocks
+        if not len(rows):
+            return (program, forcing) if result.settled[0] else None
+        parts = np.split(held, np.cumsum([block.size for block in blocks])[:-1])
+        program = program.restricted(Outcomes(list(filter(None, map(keep, blocks, parts)))))
+        forcing, optimum = np.union1d(forcing, rows), None
 
 
-def _support(program: Program) -> Array:
-    block = program.outcomes.blocks[0]
-    return on_margins(program, block.full(block.log_prior > -np.inf).astype(float))
+def _probe(program: Program, optimum: Outcomes | None) -> Program:
+    if program.variance is not None:
+        program = replace(program.relaxed(program.hard), variance=None)
+    if program.direction.caps is not None:
+        return program
+    whole = program.direction.needs_support, program.centre, program.size
+    return replace(program, direction=FORWARD).on(
+        (optimum or program.outcomes).transform(_lifted, *whole)
+    )
 
 
-def _is_full_table(program: Program) -> bool:
-    """Whether it has two margins and their product meets them, with mass on every entry."""
-    margins = margins_of(program)
-    if margins is None or not margins.is_two_way:
+def _lifted(block: Block, needs_support: bool, centre: Array, size: int) -> Block:
+    logs = np.zeros((1, 1))
+    if block.p is not None:
+        logs = np.log(np.maximum(block.p, _LIFT * FAINT * unit_masses(block, centre, size)))
+    if needs_support and block.log_prior.min() == -np.inf:
+        logs = np.where(block.log_prior > -np.inf, logs, -np.inf)
+    return replace(block.with_prior(logs), p=None)
+
+
+def _is_full_table(block: Block) -> bool:
+    """Whether two margins have every entry to share out, so that their product meets them."""
+    return isinstance(cast(Affine, block.features).raw, Tables) and block.log_prior.min() > -np.inf
+
+
+def _has_faint(block: Block, centre: Array, size: int) -> bool:
+    assert block.p is not None
+    possible = block.log_prior > -np.inf
+    if not ((block.p < FAINT * 1000 / size) & possible).any():
         return False
-    rows, columns = (program.centre[1:][span, 0] for span in margins.spans)
-    entries = (margins.two_way(_support(program)) > 0).sum()
-    sum_to_one = max(abs(rows.sum() - 1), abs(columns.sum() - 1)) < STRICT.value
-    return bool(sum_to_one and entries == np.count_nonzero(rows) * np.count_nonzero(columns))
+    return bool(((block.p < FAINT * unit_masses(block, centre, size)) & possible).any())
 
 
 def _is_finite(block: Block) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mce.engines.answer import Answer, Refuted
+from mce.engines.answer import Answer
 from mce.engines.by_conic import cross_check, solve_conic
 from mce.engines.by_newton import solve_newton
 from mce.errors import InputError, SolverError, suggestion
@@ -56,8 +56,6 @@ def solve(
         return answer
     try:
         answer = solve_newton(program, start)
-    except Refuted:
-        raise
     except SolverError as failure:
         if method != "both" and not _is_within(_LAST_RESORT, program.size, program):
             raise

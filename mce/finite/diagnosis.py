@@ -4,39 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
 
 from mce.compiling.finite import Compiled, compile_finite, with_caps
 from mce.compiling.model import Model
-from mce.engines import MAX_HULL_ROWS, Refuted, is_bulky, solve_plainly
-from mce.errors import InputError, NotConvexError
+from mce.engines import MAX_HULL_ROWS, NoSolution, reduced
+from mce.errors import InputError, NotConvexError, SolverError
 from mce.finite import explanation
 from mce.finite.presolve import evident_clash, without_empty
+from mce.language.lowering.linear import Cells
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.convex import with_cut
-from mce.program.divergences import FORWARD
 from mce.program.outcomes import Block, Outcomes
 from mce.proof.conflict import minimal_conflict
 from mce.proof.faces import without_forced_zeros
-from mce.proof.hull import Hull, Proof
+from mce.proof.hull import QUICK_ROWS, Hull, Proof
+from mce.proof.rays import deviations
 
-# Components of vectors and tables are narrowed down only if they are this few.
-_NARROWED_ROWS = 500
-_MANY_ROWS = 500
 # A mismatch below this share of the targets looks like rounding.
 _ROUNDING = 1e-5
 
 
 class Diagnosis:
-    """Decides which sets of a compiled problem's statements can hold together."""
+    """Decides which sets of a compiled problem's statements can hold together.
+
+    With few rows, one hull answers for all sets. With many, each set is compiled and solved.
+    """
 
     def __init__(self, compiled: Compiled, solver: str, hull: Hull | None = None) -> None:
         self.compiled, self.solver = compiled, solver
         self.statements = {s.position: s for s in compiled.model.statements}
         self._hulls = {} if hull is None else {hull.caps: hull}
+        self._is_large = compiled.program.rows > QUICK_ROWS
+        self._last = self  # the last part in which a clash was found
+
+    def explain(self, failure: NoSolution | None) -> NoReturn:
+        """Raise the InfeasibleError behind an engine's failure, if that was on the same program."""
+        if failure is None:
+            self.refuse_if_infeasible()
+            raise SolverError("A proof of infeasibility could not be confirmed.") from None
+        self._reduced = failure.proof
+        self._hulls = {} if failure.hull is None else {failure.hull.caps: failure.hull}
+        self.refuse(self._blamed(failure.proof))
 
     def refuse_if_infeasible(self) -> None:
         clash = self.clash(set(self.statements))
@@ -50,7 +63,8 @@ class Diagnosis:
             conflict = minimal_conflict(clash, self.clash, needs)
             for pin in sorted({need for position in conflict for need in needs[position]}):
                 self._refuse_if_pinned_otherwise([other for other in conflict if other != pin])
-            raise explanation.error(self.compiled, conflict, self._causes(conflict)) from None
+            part = self._part(conflict)
+            raise explanation.error(part.compiled, conflict, part._causes(conflict)) from None
 
     def _refuse_if_pinned_otherwise(self, positions: list[int]) -> None:
         """A conflict needs no pin whose moment its other statements pin as well."""
@@ -79,35 +93,47 @@ class Diagnosis:
         """Some of these statements that cannot hold together, by a verified proof."""
         if (evident := evident_clash(self.compiled, positions)) is not None:
             return evident[0]
-        rows = self._rows(positions)
+        if (part := self._part(positions)) is not self:
+            found = part.clash(positions)
+            self._last = self._last if found is None else part
+            return found
         with np.errstate(all="ignore"):
-            try:
-                solved = rows.sum() > _MANY_ROWS and self._solves(positions, rows)
-            except Refuted:
-                return positions
-            if rows.sum() > MAX_HULL_ROWS:
-                return None
-            proof = None if solved else self._hull(positions).separate(rows)
-            if proof is not None:
-                return self.blamed(proof) & positions
+            if (proof := self._proof(positions)) is not None:
+                return self._blamed(proof) & positions
             if self._vanishing(positions) is not None or self._sets_clash(positions):
                 return positions
         return None
 
-    def blamed(self, proof: Proof) -> set[int]:
+    def _part(self, positions: Collection[int], **changes: None) -> Diagnosis:
+        """What answers for these statements. Compiled alone, tables keep their quick fitting."""
+        if not changes and (not self._is_large or len(positions) == len(self.statements)):
+            return self
+        if not changes and self._last.statements.keys() == set(positions):
+            return self._last
+        statements = [self.statements[position] for position in sorted(positions)]
+        model = replace(self.compiled.model, statements=statements, **changes)
+        return Diagnosis(self.compiled.compiler(model, self.compiled.ground.params), self.solver)
+
+    @cached_property
+    def _reduced(self) -> Program | Proof:
+        """The whole program without its forced zeros, or the proof that it is infeasible."""
+        program, emptied = without_empty(self.compiled)
+        everything = np.arange(program.rows)
+        if not program.on_support().size:
+            return Proof(everything, 1.0)
+        try:
+            return reduced(program)[0]
+        except NoSolution as failure:
+            return replace(failure.proof, rows=np.union1d(failure.proof.rows, emptied))
+
+    def _proof(self, positions: Collection[int]) -> Proof | None:
+        if not self._is_large:
+            return self._hull(positions).separate(self._rows(positions))
+        return self._reduced if isinstance(self._reduced, Proof) else None
+
+    def _blamed(self, proof: Proof) -> set[int]:
         """The statements on which a proof may rest: those of its rows, and the caps."""
         return self._owners(proof.rows).union(self.compiled.caps)
-
-    def _solves(self, positions: Collection[int], rows: Array) -> bool:
-        """Whether Newton finds a distribution, which for many rows is quicker than the hull."""
-        model, program = self.compiled.model, self._program(positions).relaxed(rows)
-        if program.outcomes.in_memory and program.direction.caps is None:
-            # Compiled afresh and forward, a few tables keep their quick proportional fitting.
-            statements = [self.statements[position] for position in sorted(positions)]
-            prior = model.prior if model.direction.needs_support else None
-            part = replace(model, statements=statements, prior=prior, direction=FORWARD)
-            program = without_empty(compile_finite(part, self.compiled.ground.params))[0]
-        return bool(program.size) and solve_plainly(program, None, wary=True) is not None
 
     def _rows(self, positions: Collection[int]) -> Array:
         rows = np.zeros(self.compiled.program.rows, bool)
@@ -139,8 +165,10 @@ class Diagnosis:
         ]
         if not any(users):
             return None
-        hull = self._hull(positions)
-        remaining, _ = without_forced_zeros(hull.program, self._rows(positions), hull)
+        remaining = self._reduced if self._is_large else None
+        if not isinstance(remaining, Program):
+            hull = self._hull(positions)
+            remaining, _ = without_forced_zeros(hull.program, self._rows(positions), hull)
         counts = condition_masses(remaining.outcomes, _ones)
         return next((own[0] for own, count in zip(users, counts) if own and not count), None)
 
@@ -157,25 +185,30 @@ class Diagnosis:
     def _causes(self, conflict: list[int]) -> explanation.Causes:
         if (evident := evident_clash(self.compiled, conflict)) is not None:
             return explanation.Causes(sentence=evident[1])
-        rows = self._rows(conflict)
-        if is_bulky(rows & self.compiled.program.equalities):
-            return explanation.Causes()
-        hull = self._hull(conflict)
-        proof = hull.separate(rows)
-        whole = self._program(conflict)
-        restricted = hull.program.size < whole.size and hull.caps is None
-        unrestricted = Diagnosis(self.compiled, self.solver, Hull(whole)) if restricted else None
-        blamed = unrestricted is not None and unrestricted.clash(set(conflict)) is None
+        program, proof = self._program(conflict), self._proof(conflict)
+        has_zeros = program.direction.caps is None and program.on_support().size < program.size
+        blamed = has_zeros and self._part(conflict, prior=None).clash(set(conflict)) is None
         if proof is None:
             return explanation.Causes(vanishing=self._vanishing(conflict), prior_zeros=blamed)
+        if program.rows > MAX_HULL_ROWS:
+            return explanation.Causes(prior_zeros=blamed)
+        hull, rows = self._hull(conflict), self._rows(conflict)
         # A small margin in one proof means rounding only if a little room really ends the clash.
         rounding = proof.shortfall < _ROUNDING and hull.widened(_ROUNDING).separate(rows) is None
         proof = self._narrowed(hull, proof)
         return explanation.Causes(hull=hull, proof=proof, prior_zeros=blamed, rounding=rounding)
 
     def _narrowed(self, hull: Hull, proof: Proof) -> Proof:
-        """The proof on a minimal set of the components."""
-        if hull.is_slow or not len(self._owners(proof.rows)) < len(proof.rows) <= _NARROWED_ROWS:
+        """The proof on a minimal set of the components, if few of them are enough."""
+        if proof.weights is not None:
+            weights = proof.weights.copy()
+            for piece in self.compiled.pieces:
+                if isinstance(piece.part, Cells):  # a constant on all cells says nothing
+                    weights[piece.rows] -= np.median(weights[piece.rows])
+            ranks = np.argsort(np.argsort(-np.abs(weights) * deviations(hull.program)))
+            found = (hull.separate(ranks < count) for count in (QUICK_ROWS // 10, QUICK_ROWS // 2))
+            proof = next(filter(None, found), proof)
+        if hull.is_slow or not len(self._owners(proof.rows)) < len(proof.rows) <= QUICK_ROWS // 2:
             return proof
         proofs = [proof]
 

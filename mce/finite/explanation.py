@@ -22,7 +22,10 @@ from mce.language.statements.margins import Margin
 from mce.language.statements.statistics import Functional
 from mce.proof.conflict import components_text, vanishing_text
 from mce.proof.extremes import reach
-from mce.proof.hull import Hull, Proof
+from mce.proof.hull import QUICK_ROWS, Hull, Proof
+
+# The most components given which a single statistic's range is worth its linear programs.
+_MOST_GIVEN = 500
 
 
 @dataclass
@@ -77,7 +80,7 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
     # The range is that of a statement on which no other relies for a pinned moment.
     pins = {need for piece, _ in involved for need in piece.statement.needs}
     *others, (last, index) = sorted(
-        involved, key=lambda pair: pair[0].statement.position not in pins
+        involved, key=lambda pair: (pair[0].statement.position not in pins, pair[0].count == 1)
     )
     pinning = [
         piece for piece in compiled.pieces if piece.statement.position in last.statement.needs
@@ -88,7 +91,8 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
     row = last.start + index
     # A linear program cannot resolve the range of a very rare event.
     unresolved = 0 < abs(hull.program.centre[row, 0]) < 1e-8 * np.abs(hull.pool[row]).max()
-    if unresolved or (hull.is_slow and len(involved) > 4) or hull.separate(rows) is not None:
+    costly = len(involved) > (4 if hull.is_slow else QUICK_ROWS if last.count > 1 else _MOST_GIVEN)
+    if unresolved or costly or hull.separate(rows) is not None:
         return lines
     name, ends = _range(compiled, hull, last, index, rows)
     if ends is None:

@@ -13,7 +13,7 @@ from mce.compiling.merging import Groups
 from mce.compiling.model import Model, Params
 from mce.compiling.naming import drains
 from mce.compiling.sparse import is_indicator
-from mce.engines import Answer, NoSolution, Refuted
+from mce.engines import Answer, NoSolution
 from mce.errors import SolverError
 from mce.finite.diagnosis import Diagnosis, condition_masses
 from mce.finite.distribution import outcome_values
@@ -71,13 +71,7 @@ def certified(
         declared = 0 if space.is_partitioned else space.size  # counting would cost a pass
         answer = engines.solve(program, method, solver, sets, theta, declared)
     except NoSolution as failure:
-        if program is compiled.program:
-            diagnosis = Diagnosis(compiled, solver, failure.hull)
-            diagnosis.refuse(diagnosis.blamed(failure.proof))
-        Diagnosis(compiled, solver).refuse_if_infeasible()
-        raise SolverError("A proof of infeasibility could not be confirmed.") from None
-    except Refuted:
-        Diagnosis(compiled, solver).refuse(range(len(compiled.model.statements)))
+        Diagnosis(compiled, solver).explain(failure if program is compiled.program else None)
     except SolverError:
         compiled.ground.refuse_undefined(compiled.pieces)
         if compiled.sets or compiled.conditioned:

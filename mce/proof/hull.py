@@ -14,9 +14,11 @@ import numpy as np
 
 from mce.errors import SolverError
 from mce.program import Program
-from mce.program.arrays import LAST_BITS, Array, dot
+from mce.program.arrays import LAST_BITS, Array
 from mce.program.outcomes import Block
 
+# Up to this many rows, a question is as quick here as a solve, and says more.
+QUICK_ROWS = 100
 # Rounds of column generation, after which a question is left open.
 MAX_ROUNDS = 2000
 # More inequalities than this are taken in only as they are broken.
@@ -29,8 +31,6 @@ _REACHED = 1e-14
 _BROKEN, _ROOMY = -1e-13, 1e-7
 # A weight this small beside the largest is the least squares' noise.
 _NEGLIGIBLE = 1e-12
-# Multipliers refute a program only by this share of its features' size, far above rounding.
-_MARGIN = 1e-9
 
 
 @dataclass
@@ -79,6 +79,7 @@ class Proof:
 
     rows: Array  # the rows with a weight
     shortfall: float  # by how much, relative to the size of the targets
+    weights: Array | None = None  # of all rows, if they come from a solve and few of them are 0
 
 
 class Hull:
@@ -123,13 +124,7 @@ class Hull:
 
     def best(self, combination: Array) -> Array:
         """The columns, among all there are, that score highest under a combination of rows."""
-        outcomes = self.program.outcomes
-        if self.caps is not None:
-            return np.sum(outcomes.map(_corner, combination, self.caps), axis=0)
-        if self.complete:
-            return self.pool
-        scores, columns = zip(*outcomes.map(_highest, combination, self._batch))
-        return np.hstack(columns)[:, np.argsort(-np.concatenate(scores))[: self._batch]]
+        return self.pool if self.complete else best_columns(self.program, combination, self._batch)
 
     def add(self, columns: Array) -> bool:
         """Put columns in the pool, and say whether any was new."""
@@ -188,19 +183,14 @@ class Hull:
         return None, None
 
 
-def refutes(program: Program, theta: Array) -> bool:
-    """Whether multipliers that ran away are themselves a proof of infeasibility."""
-    if not np.isfinite(theta).all():
-        return False
-    y = theta * program.hard[:, None]
-    bound = program.binding_bound(y)
+def best_columns(program: Program, combination: Array, count: int) -> Array:
+    """The columns, among all there are, that score highest under a combination of rows."""
     if (caps := program.direction.caps) is not None:
-        corner = np.sum(program.on_support().outcomes.map(_corner, y, caps), axis=0)
-        size = np.abs(corner) + np.abs(bound) + np.abs(program.centre) * (1 + corner[0])
-        return bool(dot(y, corner) + _MARGIN * dot(np.abs(y), size) < dot(y, bound))
-    scores, columns = zip(*program.on_support().outcomes.map(_highest, y, 8))
-    size = np.abs(np.hstack(columns)) + np.abs(bound) + np.abs(program.centre)
-    return bool((np.concatenate(scores) + _MARGIN * np.abs(y.T) @ size < dot(y, bound)).all())
+        return np.sum(program.outcomes.map(_corner, combination, caps), axis=0)
+    scores, columns = zip(
+        *program.outcomes.map(_highest, combination, count, program.direction.needs_support)
+    )
+    return np.hstack(columns)[:, np.argsort(-np.concatenate(scores))[:count]]
 
 
 def balanced(values: Array, sense: Array) -> tuple[Array, Array, Array]:
@@ -242,9 +232,12 @@ def normal_at(columns: Array, weights: Array, points: int) -> Array:
     return np.linalg.lstsq(columns[:, used].T, -1.0 * (used < points), rcond=1e-15)[0]
 
 
-def _highest(block: Block, combination: Array, count: int) -> tuple[Array, Array]:
+def _highest(block: Block, combination: Array, count: int, on_support: bool) -> tuple[Array, Array]:
     scores = block.features.scores(combination)[:, 0]
+    if on_support and len(block.log_prior) > 1 and block.log_prior.min() == -np.inf:
+        scores[block.log_prior[:, 0] == -np.inf] = -np.inf
     top = np.argpartition(scores, -count)[-count:] if count < len(scores) else np.arange(block.size)
+    top = top[scores[top] > -np.inf]
     return scores[top], block.features.columns(top)
 
 

@@ -8,9 +8,7 @@ from mce.program import Program
 from mce.program.arrays import LAST_BITS, Array
 from mce.program.features import Margins
 from mce.program.outcomes import Block, keep
-
-# An entry below this share of its row and of its column may be 0 at the optimum.
-_FAINT = 1e-8
+from mce.proof.rays import FAINT
 
 
 def without_forced_entries(
@@ -26,12 +24,17 @@ def without_forced_entries(
     from scipy.sparse.csgraph import connected_components
 
     targets, (rows, columns) = program.centre[1:, 0], margins.spans
+    table, shares = margins.two_way(p), 1 / np.maximum(targets, 1e-300)
+    held = sparse.coo_array(
+        (table * shares[rows, None] > FAINT) + (table * shares[columns] > FAINT)
+    )
+    held = sparse.coo_array((held.data, (held.col + columns.start, held.row)), (len(targets),) * 2)
+    if connected_components(held, directed=False)[0] == 1 + np.count_nonzero(targets == 0):
+        return program, np.empty(0, np.intp)
     pattern = sparse.coo_array(margins.two_way(support) > 0)
-    masses = sparse.coo_array(margins.two_way(p))
-    least = np.minimum(targets[rows][masses.row], targets[columns][masses.col])
-    masses.data = masses.data > _FAINT * least
-    masses.eliminate_zeros()
-    moves = sparse.block_array([[None, pattern], [masses.T, None]])
+    moves = held + sparse.coo_array(
+        (pattern.data, (pattern.row, pattern.col + columns.start)), held.shape
+    )
     part = connected_components(moves, connection="strong")[1]
     sign = np.ones(len(targets))
     sign[columns] = -1

@@ -68,7 +68,6 @@ class _Fitting(Newton):
 
     curved = False
     tolerance = 0.0
-    drifted = True
 
     def __init__(self, margins: Margins, accuracy: float) -> None:
         # Margins always overlap in their totals; the certificate names no particular cell.
@@ -97,7 +96,7 @@ class _Fitting(Newton):
         if error <= self._accuracy:
             self._aim /= 10  # large multipliers put a high price on small errors
         block, prior, self._prior = program.outcomes.blocks[0], self._prior, None
-        p = program.direction.link(block.scores(point.theta), block)[0] if prior is None else prior
+        p = program.direction.masses(point.theta, block) if prior is None else prior
         step[1:, 0] = self._log_factors(on_margins(program, p), targets, shortfall[1:, 0])
         if not self._met:
             # The features are centred, so feasible masses give these scores the mean 0.

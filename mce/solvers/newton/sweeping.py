@@ -105,7 +105,7 @@ class Sweeps:
         return now, most
 
     def _guarded(self, now: Swept, correction: Array | None, radius: float) -> tuple[Swept, float]:
-        """The corrected sweep if it lowers the dual, or else the plain one; and the trust radius."""
+        """The corrected sweep if it lowers the dual, or else the plain one; and a trust radius."""
         if correction is not None:
             length = float(np.abs(correction).max())
             trial = self.at(now.x + now.residual + correction * (radius / max(length, radius)))
