@@ -23,7 +23,6 @@ _EXPORTED_NODES = 8_000
 _COMPARED_ENTRIES = 80_000
 # In a sample of the nodes, the least chance that one has, as a share of the greatest.
 _LEAST_CHANCE = 1e-9
-_ROW_COST = 6
 # With more independent parts than this, the conic engine takes seconds.
 _MOST_COPIES = 64
 # Masses below this share of the largest are noise to the conic engine.
@@ -35,8 +34,8 @@ def _thinned(found: Optimum, system: System, most: int) -> Table:
     rule, origin = found.rule, system.targets
     if system is found.fit.system and not system.divergence.has_pole:
         origin = found.fit.table.origin
-    if system.domain.marginals:  # each node of an axis adds a row
-        most //= _ROW_COST
+    if system.domain.marginals:
+        return found.fit.thinned(most)  # type: ignore[attr-defined]
     while True:
         table = tabulate(system, rule, origin.copy())
         log_masses = (rule.logs(found.fit.expression)[0] + rule.log_weights)[table.places]

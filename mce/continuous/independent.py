@@ -15,7 +15,6 @@ from mce.errors import Error, InfeasibleError, NotAttainedError, SolverError, Un
 from mce.language.expression.nodes import Constant, Expression
 from mce.proof.pass_rule import limit_needed
 from mce.quadrature.algebra import factors, product
-from mce.quadrature.multivariate.choice import coupled_density
 from mce.quadrature.multivariate.coupling import groups_of, restricted, split_product
 from mce.quadrature.multivariate.product_density import ProductDensity
 from mce.quadrature.rule import ONE, Moments, density_for
@@ -112,7 +111,6 @@ def _joined(system: System, parts: Sequence[Part], optima: Sequence[Optimum]) ->
         replace(system.domain, floors=floors),
         product([density.expression for density in densities]),
         [part.system.domain.names for part in parts],
-        coupled_density,
     )
     density.parts = densities
     shift = sum(part.log_mass for part in parts)

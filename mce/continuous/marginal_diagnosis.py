@@ -67,7 +67,7 @@ class MarginalDiagnosis:
 
     def _require_in_range(self, row: int) -> None:
         system, feature = self._system, self._system.features[row]
-        found = range_of(system.centred(system.targets)[row], self._rule.axes, self._ends)
+        found = range_of(system.centred(system.targets)[row], system.domain)
         lower, upper = system.lower[row], system.upper[row]
         if found is None:
             return
@@ -109,7 +109,7 @@ class MarginalDiagnosis:
             return
         bounds = np.where(theta > 0, system.lower, system.upper)
         feature = add(*[Constant(theta[r]) * (system.features[r] - float(bounds[r])) for r in rows])
-        found = range_of(feature, self._rule.axes, self._ends)
+        found = range_of(feature, system.domain)
         if found is not None and found.most + found.error < 0:
             cause = "No way in which the variables depend on each other meets them all."
             raise self._infeasible(np.array(rows), feature, cause)

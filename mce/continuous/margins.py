@@ -6,9 +6,10 @@ multipliers.
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,6 +36,10 @@ _IMPLIED = 1e-4
 _COARSE, _DEGENERATE = 0.4, 0.49
 # Newton's loop ends after so many steps that are too coarse, or that cannot be scaled.
 _MOST_FAILURES = 2
+# Each node of a pinned axis adds a dense row, so to the conic engine a node costs as much as these.
+_ROW_COST = 6
+# Masses below this share of the largest are noise to the conic engine.
+_FAINT = 1e-8
 
 
 class _TooCoarse(Exception):
@@ -53,6 +58,49 @@ class Scaled(Tilted):
         kernel = Tilted(self.system, self.table, self.theta, self.level, self.log_masses).expression
         return rule.matched(kernel, *self.logs)
 
+    def thinned(self, most: int) -> Table:
+        """The table on about `most` of its nodes, reweighted so that it has the same optimum."""
+        table = self.table
+        rule: Any = copy(table.rule)
+        rows = np.vstack(
+            [np.ones(len(self.masses)), table.features, self.log_masses - table.log_prior]
+        )
+        terms = table.on_all_nodes(rows * self.masses, 0.0).reshape(-1, *rule.shape)
+        count, factors = int(np.sqrt(most / _ROW_COST) / 2), np.ones(rule.shape)
+        for at, axis in enumerate(rule.axes[: len(rule.margins)]):
+            weights = _recombined(axis.values, (terms * factors).sum(axis=2 - at), count)
+            factors *= np.expand_dims(weights, 1 - at)
+        masses = self.masses * factors.flat[table.places]
+        kept = masses > _FAINT * masses.max()
+        places, masses, features = table.places[kept], masses[kept], table.features[:, kept]
+        # What the faint nodes add to the means stays with the others.
+        features += (self.means - features @ masses / masses.sum())[:, None]
+        rule.log_weights = rule.log_weights + np.log(factors.ravel())
+        rule.margins = [
+            (codes, np.log(np.bincount(codes[places], masses, len(stated))))
+            for codes, stated in rule.margins
+        ]
+        log_prior = table.log_prior[kept] + np.log(factors.flat[places])
+        return Table(rule, places, log_prior, features, table.expressions, table.origin)
+
+
+def _recombined(x: np.ndarray, sums: np.ndarray, count: int) -> np.ndarray:
+    """Weights for a few nodes that keep some sums, and so many moments of x (Carathéodory).
+
+    The first row of `sums` holds the nodes' masses.
+    """
+    from scipy.optimize import nnls
+
+    weights, held = np.zeros(len(x)), sums[0] > _FAINT * sums[0].max()
+    roots, scaled = (
+        np.sqrt(sums[0, held]),
+        np.interp(x[held], [x[held].min(), x[held].max()], [-1, 1]),
+    )
+    columns = np.polynomial.chebyshev.chebvander(scaled, count) * roots[:, None]
+    basis = np.linalg.qr(np.column_stack([columns, (sums[1:, held] / roots).T]))[0].T
+    weights[held] = nnls(basis, basis @ roots, maxiter=50 * len(roots))[0] / roots
+    return weights
+
 
 class _Transport:
     """The log partition function of the rows with bounds, given the marginals."""
@@ -63,7 +111,7 @@ class _Transport:
         prior = table.on_all_nodes(table.log_prior, -np.inf).reshape(rule.shape)
         features = table.on_all_nodes(table.features[system.bounded], 0.0)
         first, second = rule.axes
-        self._held = [axis.log_weights > -np.inf for axis in rule.axes]
+        self._held = [axis.log_density > -np.inf for axis in rule.axes]
         self._prior = np.ascontiguousarray(prior[np.ix_(*self._held)])
         features = features.reshape(-1, *rule.shape)
         self._features = features[:, self._held[0]][:, :, self._held[1]].copy()

@@ -14,12 +14,13 @@ from mce.errors import InputError
 from mce.language.expression.nodes import Applied, Expression, Parameter
 from mce.language.lowering.parts import Statement, WholeMarginal
 from mce.language.usage_errors import brief
-from mce.quadrature.marginals.stated import stated_density
-from mce.quadrature.rule import Density, prepare
+from mce.quadrature.rule import Density, Domain, density_for, prepare
 
 # The levels at which a claimed marginal's cdf is compared with the stated one.
 _LEVELS = np.linspace(0, 1, 202)[1:-1]
 _ROUNDING = 2e-14
+# A marginal whose integral is this near to 1 is divided by it; one further off is a slip.
+_NORMALISED = 1e-6
 
 
 def marginal_statements(model: Model) -> list[tuple[Statement, WholeMarginal]]:
@@ -51,7 +52,21 @@ def _density(space: Any, part: WholeMarginal, params: Mapping[str, Any]) -> Dens
 @lru_cache(maxsize=16)
 def _remembered(part: WholeMarginal, ends: tuple[float, float], values: tuple) -> Density:
     """Its pinned moments, a solve and each member of a sweep all need the same density."""
-    return stated_density(part.density, part.name, ends, dict(values))
+    name, what = part.name, f"marginal of {part.name}"
+    with np.errstate(all="ignore"):
+        density = density_for(part.density, Domain((name,), (ends,)), dict(values), what)
+        for fault, at in (
+            ("undefined", density.undefined_at()),
+            ("negative", density.negative_at(0)),
+        ):
+            if at is not None:
+                raise InputError(f"The {what} is {fault} at {at}. It must be a density.")
+        if not abs(density.mass - 1) <= _NORMALISED:
+            raise InputError(
+                f"The {what} integrates to {density.mass:.8g} from {ends[0]:g} to {ends[1]:g}, and "
+                f"not to 1. Divide it by its integral, or give {name} its whole range."
+            )
+    return density
 
 
 def marginal_mean(space: Any, part: WholeMarginal, feature: Expression) -> Any:

@@ -135,9 +135,9 @@ def rule_for(
     if domain.levels or (domain.integers and len(domain.names) == 1):
         return discrete_rule(domain, features, prior, targets, near, rule_for)
     if domain.marginals:
-        from mce.quadrature.marginals.pinned_rule import PinnedRule
+        from mce.quadrature.marginals.pinned_rule import PinnedGrid, PinnedRule
 
-        return PinnedRule.first(domain, features, prior, targets)
+        return PinnedRule(domain, PinnedGrid.first(domain, features, prior, targets))
     if len(domain.names) > 2 or domain.integers:
         from mce.quadrature.multivariate.choice import joint_rule
 
@@ -162,7 +162,7 @@ def density_for(
     """
     expression = as_density(source, domain, params, what)
     if domain.is_plain and len(domain.names) > 2:
-        from mce.quadrature.multivariate.choice import joint_density
+        from mce.quadrature.multivariate.product_density import joint_density
 
         density: Any = joint_density(domain, expression)
     else:

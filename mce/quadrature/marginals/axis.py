@@ -1,166 +1,208 @@
-"""One variable's nodes, and the masses that its stated marginal gives them."""
+"""One variable's panels of Gauss nodes, and the masses that its stated marginal gives them."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import legendre
 
-from mce.language.expression.nodes import Constant, Expression, Variable, add
-from mce.language.expression.trees import substitute
 from mce.program.arrays import log_total
-from mce.quadrature.marginals.panels import ORDER, Curve, Panels
-from mce.quadrature.marginals.stated import log_pdf
+from mce.quadrature.mesh.gauss import gauss
 from mce.quadrature.points import Points, Split
-from mce.quadrature.rule import Density, Domain
+from mce.quadrature.rule import Density
 
-# Interpolation needs twice the nodes that integration does.
-_CURVE_ORDER = 2 * ORDER
-# A small rule has at least this many nodes on an axis, and leaves out nodes fainter than this.
-_FEWEST, _FAINT = 10, 1e-9
+ORDER = 16
+# The least distance from a cut at which nodes are put. Its reciprocal is the greatest.
+_NEAREST = 1e-120
+# A panel that spans more than this ratio of distances is even in their logarithm.
+_GEOMETRIC = 3.0
 
 
+@dataclass(frozen=True, eq=False)
 class Axis:
-    """`log_masses` sum to 1 if there is a marginal. Nodes that it leaves empty have no weight.
+    """Panels along the arms of a `Region`, in order outwards from each arm's cut.
 
-    A free variable's nodes are measured from `slope` times the pinned one, plus its knot if it has
-    one. `knots` are functions of the pinned variable. If there are several, the axis counts them:
-    0 stands for the lowest, 1 for the next, and so on.
+    `arms` has a row (start, end, sign, is infinite) for each. `panels` has a row (arm, near, far),
+    with distances in units of the arm's length, or of `scale` if that is infinite. `cuts` are
+    where the arms start and end, or None if that depends on the other variable.
     """
 
-    slope = 0.0
-    knots: tuple[Expression, ...] = ()
-
-    def __init__(
-        self,
-        name: str,
-        marginal: Density | None,
-        panels: Panels,
-        order: int = ORDER,
-        rule: tuple[Split, np.ndarray] | None = None,
-    ) -> None:
-        self.name, self.marginal, self.panels, self.order = name, marginal, panels, order
-        self.nodes, log_weights = rule or panels.nodes(order)
-        self.log_density = np.zeros(len(log_weights))
-        if marginal is not None:
-            self.log_density = log_pdf(marginal, self.nodes)
-        self.log_weights = np.where(self.log_density > -np.inf, log_weights, -np.inf)
-        self.log_total = float(log_total(log_weights + self.log_density))
-        self.log_masses = log_weights + self.log_density - self.log_total
+    name: str
+    marginal: Density | None
+    arms: np.ndarray
+    cuts: np.ndarray | None
+    scale: float
+    panels: np.ndarray
+    order: int = ORDER
 
     def __len__(self) -> int:
-        return len(self.log_weights)
+        return len(self.panels) * self.order
 
-    def on(self, panels: Panels, order: int = ORDER) -> Axis:
-        axis = Axis(self.name, self.marginal, panels, order)
-        axis.slope, axis.knots = self.slope, self.knots
-        return axis
+    @property
+    def arm(self) -> np.ndarray:
+        """That of each panel."""
+        return self.panels[:, 0].astype(int)
 
     @property
     def is_inner(self) -> np.ndarray:
-        """Which panels do not touch an anchor, where the marginal may have a pole."""
-        return self.panels.near[:, 0] > 0
+        """Which panels do not touch a cut, where there may be a pole."""
+        return self.panels[:, 1] > 0
 
-    def product(self, other: Axis) -> tuple[Points, np.ndarray]:
-        """The nodes of both axes, with this one first, and the other's log weights in each row."""
-        rows = Split(self.nodes.anchor[:, None], 0.0, self.nodes.outer[:, None])
-        (anchor, _, distance, _), log_weights = other.nodes, other.log_weights
-        shear = other.slope * rows.total() if other.slope else 0.0
-        knots = [Points({self.name: rows}).number(k) + 0 * rows.outer for k in other.knots]
-        if len(knots) == 1:
-            shear = shear + knots[0]
-        elif knots:
-            levels, at = np.sort(np.hstack(knots), axis=1), anchor.astype(int)
-            widths = np.pad(np.diff(levels), ((0, 0), (1, 1)), constant_values=1.0)
-            width = widths[:, at + (distance > 0)]
-            anchor, distance = levels[:, at], distance * width
-            log_weights = log_weights + np.log(width)
-        columns = Split(anchor, 0.0, shear, distance)
-        return Points({self.name: rows, other.name: columns}), log_weights
+    @cached_property
+    def rim(self) -> np.ndarray:
+        """The last panel of each infinite arm."""
+        return np.flatnonzero(np.diff(self.arm, append=-1) * self.arms[self.arm, 3])
 
-    def origin(self, pinned: Expression, name: str) -> Expression | None:
-        """What the nodes are measured from, at a value of the variable of this name."""
-        parts = [self.slope * pinned] if self.slope else []
-        parts += [substitute(self.knots[0], {name: pinned})] if len(self.knots) == 1 else []
-        return add(*parts) if parts else None
+    @cached_property
+    def _spacing(self) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes' distances and log weights, in units and with a row for each panel."""
+        (t, _), (weights, _), _ = gauss(self.order)
+        near, far = self.panels.T[1:, :, None]
+        is_geometric = (near > 0) & (far > _GEOMETRIC * near)
+        span = np.where(is_geometric, np.log(far / near), far - near)
+        distances = np.where(is_geometric, near * np.exp(span * t), near + span * t)
+        return distances, np.log(np.where(is_geometric, distances * span, span) * weights)
 
-    def log_sums(
-        self, other: Axis, logs: Any, expression: Expression, domain: Domain
-    ) -> np.ndarray:
-        """At each node, the integral over the other axis of the expression times exp(logs)."""
-        points, log_weights = self.product(other)
-        terms = points.logs(expression)[0] + logs + log_weights + np.zeros((len(self), 1))
-        return log_total(np.where(domain.holds(points) & (terms < np.inf), terms, -np.inf).T)
+    def _units(self, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each panel's cut, and its unit with the sign. The unit is 0 where the arm is missing."""
+        start, end, sign, is_infinite = self.arms[self.arm].T
+        anchors = cuts[..., start]
+        lengths = np.where(is_infinite, self.scale, sign * (cuts[..., end] - anchors) / 2)
+        return np.nan_to_num(anchors), sign * np.fmax(lengths + 0 * anchors, 0.0)
 
-    def log_factor(
-        self, other: Axis, logs: np.ndarray, kernel: Expression, domain: Domain
-    ) -> Curve:
-        """The logarithm of what brings the kernel's integral over the other axis to 1."""
-        fine = Axis(self.name, None, self.panels, _CURVE_ORDER)
-        return self.panels.curve(-fine.log_sums(other, logs, kernel, domain), _CURVE_ORDER)
+    def placed(self, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The nodes' cuts, their offsets from those and their log weights, for rows of cuts."""
+        anchors, units = (part.repeat(self.order, axis=-1) for part in self._units(cuts))
+        distances, log_weights = self._spacing
+        return anchors, units * distances.ravel(), np.log(abs(units)) + log_weights.ravel()
+
+    @cached_property
+    def nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `placed` gives them, between the axis's own cuts."""
+        assert self.cuts is not None
+        return self.placed(self.cuts)
 
     @property
+    def values(self) -> np.ndarray:
+        return self.nodes[0] + self.nodes[1]
+
+    @cached_property
+    def log_density(self) -> np.ndarray:
+        """That of the stated marginal at the nodes, and 0 if there is none."""
+        if self.marginal is None:
+            return np.zeros(len(self))
+        points = Points({self.name: Split(self.nodes[0], 0.0, self.nodes[1])})
+        logs = points.logs(self.marginal.expression)[0] - self.marginal.log_mass
+        return np.where(logs < np.inf, logs, np.full(len(self), -np.inf))
+
+    @cached_property
+    def log_total(self) -> float:
+        """Of the marginal's integral on these nodes."""
+        return float(log_total(self.nodes[2] + self.log_density))
+
+    @cached_property
+    def log_masses(self) -> np.ndarray:
+        """Those that the marginal gives the nodes. The masses sum to 1."""
+        return self.nodes[2] + self.log_density - self.log_total
+
+    @cached_property
     def span(self) -> tuple[float, float]:
         """The range past which the marginal has mass that the panels leave out."""
-        held = self.log_masses.reshape(len(self.panels), -1)[:, -1] > -np.inf
-        edges, is_open = self.panels.edges, self.panels.is_open
-        lo, hi = (
-            edges[i, i] if is_open[i] and held[i] else np.inf * (-1) ** (i + 1) for i in (0, -1)
+        ends = [-np.inf, np.inf]
+        for panel in self.rim if self.marginal else ():
+            if self.log_density[(panel + 1) * self.order - 1] > -np.inf:
+                edges = self._edges()[panel]
+                ends[int(edges[1] > edges[0])] = float(edges[1])
+        return ends[0], ends[1]
+
+    def _edges(self) -> np.ndarray:
+        """Each panel's near and far end."""
+        assert self.cuts is not None
+        anchors, units = self._units(self.cuts)
+        return anchors[:, None] + units[:, None] * self.panels[:, 1:]
+
+    def errors(self, masses: np.ndarray) -> np.ndarray:
+        """Each panel's error in the sum of each column of masses, from its Legendre series."""
+        series = abs(gauss(ORDER).probes[0].T @ masses.reshape(len(self.panels), ORDER, -1))
+        middle, last = series[:, 0] + series[:, 1], series[:, 2] + series[:, 3]
+        decay = np.minimum(last / (middle + 1e-300), 1.0)
+        # The rule is exact for three times as many more degrees as the decay was seen over. At a
+        # cut the series may decay like a power, and so more slowly from here on.
+        return last * decay**2 * np.where(self.is_inner[:, None], decay, 1.0) / 8
+
+    def tails(self, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What lies past the rim if the masses go on as powers of the distance, and the powers."""
+        last = self.rim[:, None], np.array([-4, -1])
+        masses, log_distances = masses.reshape(-1, ORDER)[last], np.log(self._spacing[0][last])
+        heights = np.log(masses + 1e-300) - self._spacing[1][last] + log_distances
+        powers = np.maximum(-np.diff(heights) / np.diff(log_distances), 0.05)[:, 0]
+        return np.exp(heights[:, 1]) / powers * (masses[:, 1] > 0), powers
+
+    def strides(self, masses: np.ndarray, tolerance: float) -> np.ndarray:
+        """The factors by which the rim must move out to leave less than the tolerance past it."""
+        (beyond, powers), (_, near, far) = self.tails(masses), self.panels[self.rim].T
+        most = np.where(near > 0, (far / near) ** 2, 2.0).clip(2.0, 1e4)
+        needed = np.exp(np.minimum(np.log(2 * beyond / tolerance) / powers, 10))
+        return np.where(beyond > tolerance, needed.clip(1.15, most), 1.0)
+
+    def refined(self, flags: Any = False, strides: Any = 1.0) -> Axis:
+        """With the flagged panels halved, and new ones out to `strides` times as far as the rim."""
+        arm, near, far = self.panels.T
+        middle = np.where(far > _GEOMETRIC * near, np.sqrt(near * far), (near + far) / 2)
+        # Towards a cut, which may be a pole, the steps grow geometrically.
+        middle = np.where(near > 0, middle, far * np.minimum(0.5, (4 * far) ** 0.7))
+        flags = flags & (np.maximum(near, _NEAREST) < middle) & (middle < far)
+        further = np.minimum(far[self.rim] * strides, 1 / _NEAREST)
+        panels = np.hstack(
+            [
+                [arm, near, np.where(flags, middle, far)],
+                np.array([arm, middle, far])[:, flags],
+                np.array([arm[self.rim], far[self.rim], further])[:, further > far[self.rim]],
+            ]
         )
-        return float(lo), float(hi)
+        if panels.shape[1] == len(arm):
+            return self
+        return replace(self, panels=panels.T[np.lexsort(panels[1::-1])])
 
-    def clipped(self) -> Expression:
-        (lo, hi), x = self.span, Variable(self.name)
-        inside = Expression("maximum", (x, Constant(lo))) if lo > -np.inf else x
-        return Expression("minimum", (inside, Constant(hi))) if hi < np.inf else inside
-
-    def carried(self, old: Axis, logs: np.ndarray) -> np.ndarray:
-        """Log factors on these nodes from those on others; by a parabola past their ends."""
-        if old is self:
-            return logs
-        x, before, smooth = self.nodes.total(), old.nodes.total(), logs - old.log_density
-        order = np.flatnonzero(np.isfinite(smooth))
-        order = order[before[order].argsort()]
-        values = np.interp(x, before[order], smooth[order])
-        if old.order == ORDER:
-            values = old.panels.curve(smooth, ORDER)(x)
-        for edge, side in zip(old.span, (1, -1)):
-            if (past := side * (x - edge) < 0).any():
-                last = order[::side][ORDER // 2 : 2 * ORDER]
-                known, wanted = before[last], x[past]
-                if self.panels.is_geometric[-(side < 0), 0]:  # a heavy tail is smooth in its log
-                    known, wanted = (
-                        np.arcsinh(at - self.panels.anchor[-(side < 0)]) for at in (known, wanted)
-                    )
-                values[past] = np.polynomial.Polynomial.fit(known, smooth[last], 2)(wanted)
-        return values + self.log_density
-
-    def coarsened(self, share: float) -> Axis:
-        """A free axis gets a lower order, and a pinned one Gauss's rule for its own marginal."""
-        if self.marginal is None:
-            return self.on(self.panels, max(int(self.order * share), 3))
-        x, masses = self.nodes.total(), np.exp(self.log_masses)
-        count = max(min(int(len(self) * share), 2 * ORDER), _FEWEST)
-        segments = np.searchsorted(np.unique(self.panels.anchor), x)[masses > _FAINT]
-        x, masses, found = x[masses > _FAINT], masses[masses > _FAINT], []
-        for segment in (distinct := np.unique(segments)):
-            own = segments == segment
-            found.append(_gauss_rule(x[own], masses[own], max(count // len(distinct), 2)))
-        x, masses = np.hstack(found)
-        nodes = Split(x, 0.0, np.zeros(len(x)))
-        log_weights = np.log(masses) - log_pdf(self.marginal, nodes)
-        return Axis(self.name, self.marginal, self.panels, 0, (nodes, log_weights))
+    def curve(self, values: np.ndarray) -> Curve:
+        """The function with these values at the nodes."""
+        assert self.cuts is not None
+        (t, _), (weights, _), _ = gauss(self.order)
+        values = np.where(np.isfinite(values), values, 0.0).reshape(-1, self.order)
+        analysis = legendre.legvander(2 * t - 1, self.order - 1) * (2 * np.arange(self.order) + 1)
+        series = (values * weights) @ analysis
+        noise = 4e-16 * self.order * (1 + abs(values).max(axis=1, keepdims=True))
+        series[abs(series) < noise] = 0.0
+        terms = max(np.flatnonzero(series.any(axis=0)), default=0) + 1
+        (anchors, units), starts = self._units(self.cuts), self._edges().min(axis=1)
+        order = np.lexsort([units * self.panels[:, 2], self._edges().mean(axis=1)])
+        places = np.array([starts, anchors, units, *self.panels.T[1:]])
+        return Curve(places[:, order], series[order, :terms].T.copy())
 
 
-def _gauss_rule(x: np.ndarray, masses: np.ndarray, count: int) -> np.ndarray:
-    """Gauss's nodes and masses for a discrete measure, by Lanczos's method."""
-    if len(x) <= count:
-        return np.array([x, masses])
-    centre, basis = x @ masses / masses.sum(), np.sqrt(masses / masses.sum())[None]
-    for _ in range(count - 1):
-        vector = (x - centre) * basis[-1]
-        for _ in range(2):
-            vector -= basis @ vector @ basis
-        basis = np.vstack([basis, vector / np.linalg.norm(vector)])
-    nodes, vectors = np.linalg.eigh((basis * (x - centre)) @ basis.T)
-    return np.array([nodes + centre, masses.sum() * vectors[0] ** 2])
+@dataclass(eq=False)
+class Curve:
+    """A Legendre series on each panel. Beyond the panels it keeps its last value.
+
+    `places` has a column for each: its lower end, its cut and unit, and its near and far distance.
+    """
+
+    places: np.ndarray
+    series: np.ndarray
+    smooth = True
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        for axis, count in enumerate(x.shape):  # a product of nodes repeats each value many times
+            if count > 1 and (x == x.take([0], axis)).all():
+                return np.broadcast_to(self(x.take([0], axis)), x.shape)
+        at = np.searchsorted(self.places[0, 1:], x, side="right")
+        _, anchor, unit, near, far = self.places[:, at]
+        distance = np.clip((x - anchor) / unit, near, far)
+        t = (distance - near) / (far - near)
+        if (is_geometric := (near > 0) & (far > _GEOMETRIC * near)).any():
+            with np.errstate(all="ignore"):
+                t = np.where(is_geometric, np.log(distance / near) / np.log(far / near), t)
+        return legendre.legval(2 * t - 1, self.series[:, at], tensor=False)

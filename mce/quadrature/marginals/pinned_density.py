@@ -10,78 +10,107 @@ from typing import Any
 import numpy as np
 
 from mce.errors import SolverError
-from mce.language.expression.nodes import Expression, Variable, join
+from mce.language.expression.nodes import Constant, Expression, Variable
 from mce.language.expression.trees import substitute, walk
 from mce.language.usage_errors import brief
 from mce.quadrature.algebra import terms
-from mce.quadrature.marginals.axis import Axis
-from mce.quadrature.marginals.panels import Curve
+from mce.quadrature.marginals.axis import Curve
+from mce.quadrature.marginals.grid import PinnedGrid
 from mce.quadrature.multivariate.joint import JointDensity
-from mce.quadrature.rule import Density, Domain, Moments, prepare, rule_for
+from mce.quadrature.rule import Density, Domain, Moments, prepare
+from mce.quadrature.singularities import may_have_peak
+from mce.quadrature.verifier.density import MeshDensity
 
 # No node of this order is one of the solving rule's, or of the factors' series.
 _CHECKING_ORDER = 21
-# A query may rest this much on the tails past the panels, where only the marginals are right.
+# The tails past the panels need few digits: some panels of low order, out to 1e56 times as far.
+_TAIL_ORDER, _TAIL_STRIDES = 8, np.exp([0.05, 0.25, 1.0, 4.0, 16.0, 36.0, 72.0])
+# A query may rest this much on those tails, where only the marginals are right.
 _OUTSIDE = 1e-8
 _TOLERANCE = 1e-11
 
 
 class PinnedDensity(JointDensity):
-    """Means come from the rule for any two variables, which knows nothing of the marginals."""
+    """Means come from the rule for any two variables, which knows nothing of the marginals.
 
-    def __init__(self, domain: Domain, expression: Expression, axes: tuple[Axis, Axis]) -> None:
-        super().__init__(domain, expression)
-        self._axes, self._stated = axes, dict(domain.marginals)
-        plain = rule_for(replace(domain, marginals=()), prior=expression)
-        self._plain: Density = plain.independent(expression, _TOLERANCE)
-        self._upright = self._plain
-        if (sheared := self._sheared(expression)) is not expression:
-            self._upright = plain.independent(sheared, _TOLERANCE)
+    The formula is the stated marginals times a dependence. Past the last panels, where no mass
+    that could be measured lies, the dependence stays as it is at their edge.
+    """
 
-    def _sheared(self, expression: Expression) -> Expression:
-        """With the free variable measured from a curve, which changes no integral."""
-        pinned, free = self._axes
-        if (origin := free.origin(Variable(pinned.name), pinned.name)) is None:
-            return expression
-        return prepare(substitute(expression, {free.name: Variable(free.name) + origin}))
+    def __init__(self, domain: Domain, formula: Expression, grid: PinnedGrid) -> None:
+        self._grid, self._formula, self._stated = grid, formula, dict(domain.marginals)
+        spans = {axis.name: axis.span for axis in grid.axes}
+        edges = {name: _clipped(name, *span) for name, span in spans.items()}
+        (x, y), origin = edges, grid.origin
+        if origin.names and edges[x].op != "variable":
+            edges[y] = edges[y] - (origin - substitute(origin, {x: edges[x]}))
+        stated, dependence = formula.args
+        super().__init__(domain, stated * prepare(substitute(dependence, edges)))
+        ends = [tuple(np.clip(e, *spans[n]).tolist()) for n, e in zip(domain.names, domain.ends)]
+        self._whole = self._on_a_mesh(domain.ends, self.expression)
+        self._within = self._on_a_mesh(tuple(ends), formula)
+
+    def _on_a_mesh(self, ends: Any, expression: Expression) -> MeshDensity:
+        """A cut along the curve that the free variable follows changes no integral."""
+        origin, y = self._grid.origin, Variable(self._grid.axes[1].name)
+        marks = (abs(prepare(y - origin)),) if origin.names else ()
+        domain = replace(self.domain, ends=ends, marginals=(), marks=marks)
+        return MeshDensity(domain, expression, _TOLERANCE)
 
     @property
     def log_mass(self) -> float:
-        return self._upright.log_mass
+        return self._within.log_mass
 
     @property
     def error(self) -> float:
-        return self._upright.error
+        return self._within.error
 
     @property
     def sampled_points(self) -> int:
-        return self._upright.sampled_points
+        return self._within.sampled_points
 
     def moments(self, features: Sequence[Expression], precise: bool = False) -> Moments:
-        return self._upright.moments([self._sheared(f) for f in features], precise)
+        """What lies in the tails counts as error."""
+        found = self._within.moments(features, precise)
+        mass, *sizes = self._in_tails([Constant(1.0), *features])
+        return found._replace(
+            error=found.error + np.max(sizes / (found.sizes + 1e-300), initial=mass)
+        )
+
+    def _in_tails(self, features: Sequence[Expression]) -> np.ndarray:
+        """Roughly, the integrals of their absolute values past the panels."""
+        if self._within.domain.ends == self.domain.ends:
+            return np.zeros(len(features))
+        if any(map(may_have_peak, features)):  # it could lie between the nodes
+            x, y = (Variable(name) for name in self.domain.names)
+            (left, right), (bottom, top) = self._within.domain.ends
+            outside = prepare((x < left) | (x > right) | (y < bottom) | (y > top))
+            return self._whole.moments([outside * feature for feature in features]).sizes
+        axes = list(self._grid.axes)
+        for stride in _TAIL_STRIDES:
+            axes = [axis.refined(strides=stride) if axis.marginal else axis for axis in axes]
+        grid = self._grid.on(axes).of_order(_TAIL_ORDER, _TAIL_ORDER)
+        points, masses = grid.points(), np.exp(grid.log_masses(self.expression))
+        rows, columns = (points.columns[axis.name] for axis in axes)
+        (left, right), (bottom, top) = (axis.span for axis in self._grid.axes)
+        kept = ((rows < left) | (rows > right) | (columns < bottom) | (columns > top)) & (
+            masses > 0
+        )
+        return np.array([abs(points.number(f) * masses).sum(where=kept) for f in features])
 
     @cached_property
     def marginal_misses(self) -> tuple[float, float]:
         """The greatest ∫|marginal − stated|, and what the misses add to the duality gap."""
-        axes, residual, gap = [a.on(a.panels, _CHECKING_ORDER) for a in self._axes], 0.0, 0.0
-        curves = [n for n in walk(self.expression) if isinstance(n.detail, Curve)]
-        for axis, other in (axes, axes[::-1]):
-            if axis.marginal is not None:
-                held = axis.log_weights > -np.inf
-                logs = axis.log_sums(other, 0.0, self.expression, self.domain) + axis.log_weights
-                misses = (np.exp(logs) - np.exp(axis.log_masses + axis.log_total))[held]
-                residual = max(residual, abs(misses).sum() + abs(np.expm1(axis.log_total)))
-                (curve,) = [node.detail for node in curves if axis.name in node.names]
-                factors = (curve(axis.nodes.total()) + axis.log_density)[held]
-                gap += abs(misses @ (factors - factors @ np.exp(axis.log_masses[held])))
+        grid, residual, gap = self._grid.of_order(_CHECKING_ORDER, _CHECKING_ORDER), 0.0, 0.0
+        masses = np.exp(grid.log_masses(self._formula))
+        curves = [node.detail for node in walk(self._formula) if isinstance(node.detail, Curve)]
+        for at, (axis, curve) in enumerate(zip(grid.axes, curves)):
+            stated, held = np.exp(axis.log_masses + axis.log_total), axis.log_density > -np.inf
+            misses = masses.sum(axis=1 - at) - stated
+            residual = max(residual, abs(misses).sum() + abs(np.expm1(axis.log_total)))
+            factors = (curve(axis.values) + axis.log_density)[held]
+            gap += abs(misses[held] @ (factors - factors @ stated[held]))
         return float(residual), float(gap)
-
-    @cached_property
-    def _outside(self) -> Expression | None:
-        spans = [(Variable(a.name), *a.span) for a in self._axes if a.marginal is not None]
-        events = [x < lo for x, lo, _ in spans if lo > -np.inf]
-        events += [x > hi for x, _, hi in spans if hi < np.inf]
-        return prepare(join("or", events) if len(events) > 1 else events[0]) if events else None
 
     def mean(self, feature: Expression) -> float:
         if len(feature.names) == 1 and (name := min(feature.names)) in self._stated:
@@ -89,45 +118,37 @@ class PinnedDensity(JointDensity):
         parts = terms(feature)
         if len(parts) > 1 and all(len(part.names) < 2 for part in parts):
             return sum(self.mean(part) if part.names else float(part) for part in parts)
-        if self._outside is None:
-            return self._upright.expect(self._sheared(feature))
-        found = self.moments([feature, self._outside * feature])
-        if not found.sizes[1] <= _OUTSIDE * found.sizes[0]:
+        (tails,) = self._in_tails([feature])
+        if tails and not tails <= _OUTSIDE * self._within.moments([feature]).sizes[0]:
             raise SolverError(
                 f"The mean of {brief(feature)} rests on tails that are too far out for the joint "
                 "density to be known there."
             )
-        return (
-            float(found.means[0])
-            if found.error < _OUTSIDE
-            else self._upright.expect(self._sheared(feature))
-        )
+        return self._within.expect(feature)
 
-    def given(self, event: Expression, /) -> Any:
-        return self._given_by_ratio(prepare(event, self.params))
+    def within(self, event: Expression) -> Density | None:
+        return self._by_ratio(event)
 
-    def _marginal(self, name: str) -> Density:
-        return self._stated.get(name, self._plain)
+    def _marginal(self, name: str) -> Any:
+        return self._stated.get(name, self._whole).marginal(name)
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self._plain.draw(count, rng)
+    def at_nodes(self, feature: Expression) -> tuple[np.ndarray, np.ndarray]:
+        return self._within.at_nodes(feature)
+
+    def random_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self._within.random_points(count, rng)
 
     def entropy(self) -> float:
-        return self._upright.entropy()
-
-    def undefined_at(self) -> str | None:
-        return self._plain.undefined_at()
-
-    def negative_at(self, negligible: float) -> str | None:
-        return self._plain.negative_at(negligible)
+        return self._within.entropy()
 
     def divergence(self, other: Any) -> float:
-        return self._plain.divergence(other)
+        return self._whole.divergence(other)
 
     def distance(self, other: Any) -> float:
-        """Within the panels, which hold all the mass that it could tell."""
-        ends = dict(zip(self.domain.names, self.domain.ends))
-        for axis in (axis for axis in self._axes if axis.marginal is not None):
-            ends[axis.name] = tuple(np.clip(ends[axis.name], *axis.span).tolist())
-        within = replace(self._plain.domain, ends=tuple(ends.values()))
-        return rule_for(within).independent(self.expression, _TOLERANCE).distance(other)
+        return self._within.distance(other)
+
+
+def _clipped(name: str, lo: float, hi: float) -> Expression:
+    x = Variable(name)
+    inside = Expression("maximum", (x, Constant(lo))) if lo > -np.inf else x
+    return Expression("minimum", (inside, Constant(hi))) if hi < np.inf else inside

@@ -16,19 +16,20 @@ import numpy as np
 
 from mce.asymptotics import converges, tail
 from mce.errors import SolverError
-from mce.language.expression.nodes import Applied, Constant, Expression, Variable
-from mce.language.expression.trees import substitute
+from mce.language.expression.nodes import Applied, Expression, Variable
+from mce.program.arrays import log_total
 from mce.proof.pass_rule import STRICT
 from mce.quadrature.algebra import product
-from mce.quadrature.marginals.axis import Axis
+from mce.quadrature.marginals.axis import ORDER, Axis
 from mce.quadrature.marginals.estimate import PinnedEstimate
-from mce.quadrature.marginals.layout import first_axes
+from mce.quadrature.marginals.grid import PinnedGrid
 from mce.quadrature.marginals.pinned_density import PinnedDensity
 from mce.quadrature.rule import Domain
-from mce.quadrature.singularities import prepare
 
 # Scaling a table with this many nodes on a side takes a few tenths of a second.
 _MOST_NODES = 1_300
+# Interpolation needs twice the nodes that integration does.
+_CURVE_ORDER = 2 * ORDER
 _TOO_MANY = (
     "Meeting the marginals to 1e-10 would take too many nodes: one variable follows the other too "
     "closely, or too far into a heavy tail. State a rank correlation in place of a plain one, or a "
@@ -38,35 +39,30 @@ _TOO_MANY = (
 
 @dataclass(eq=False)
 class PinnedRule:
-    """A `Rule` that is `Partitioned`. The first of its `axes` is pinned.
+    """A `Rule` whose nodes are those of a table, row by row.
 
     `known` holds the second axis and its log factors from the last solve, to start the next.
     """
 
     domain: Domain
-    axes: tuple[Axis, Axis]
-    may_shear: bool = False  # whether the second variable is free, on the whole line and uncut
+    grid: PinnedGrid
     known: tuple[Axis, np.ndarray] | None = field(default=None, repr=False)
     tolerance = 2e-12
-    copies = 1
-
-    @classmethod
-    def first(
-        cls, domain: Domain, features: Sequence[Expression], prior: Expression, targets: Any
-    ) -> PinnedRule:
-        axes, may_shear = first_axes(domain, features, prior, targets)
-        return cls(domain, axes, may_shear)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PinnedRule, (self.domain, self.axes, self.may_shear)
+        return PinnedRule, (self.domain, self.grid.on(self.axes))
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        return self.grid.axes
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.axes[0]), len(self.axes[1])
+        return self.grid.shape
 
     @property
     def is_bounded(self) -> bool:
-        return not any(any(axis.panels.is_open) for axis in self.axes)
+        return not any(len(axis.rim) for axis in self.axes)
 
     @cached_property
     def margins(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -75,23 +71,20 @@ class PinnedRule:
 
     @cached_property
     def log_weights(self) -> np.ndarray:
-        first, second = self.axes
-        points, in_rows = first.product(second)
-        inside = self.domain.holds(points)
-        return np.where(inside, first.log_weights[:, None] + in_rows, -np.inf).ravel()
+        rows, columns = (axis.log_density > -np.inf for axis in self.axes)
+        return np.where(np.outer(rows, columns), self.grid.log_weights, -np.inf).ravel()
 
     def points(self) -> np.ndarray:
         return self.tabulate([Variable(name) for name in self.domain.names])
 
     def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
-        points = self.axes[0].product(self.axes[1])[0]
-        table = np.empty((len(expressions), *self.shape))
+        points, table = self.grid.points(precise), np.empty((len(expressions), *self.shape))
         for row, expression in zip(table, expressions):
             row[:] = points.number(expression)
         return table.reshape(len(expressions), np.prod(self.shape))
 
     def logs(self, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
-        parts = self.axes[0].product(self.axes[1])[0].logs(expression)
+        parts = self.grid.points().logs(expression)
         size, sign = (np.broadcast_to(part, self.shape).ravel() for part in parts)
         return size, sign
 
@@ -102,88 +95,69 @@ class PinnedRule:
         return ", ".join(f"{name} = {x:.6g}" for name, x in zip(self.domain.names, point))
 
     def estimate(self, table: np.ndarray, log_masses: np.ndarray) -> PinnedEstimate:
-        return PinnedEstimate.of(
-            self.axes, table.reshape(-1, *self.shape), log_masses.reshape(self.shape)
-        )
+        shape = self.shape
+        return PinnedEstimate(self.grid, table.reshape(-1, *shape), log_masses.reshape(shape))
 
     def refine(self, estimate: PinnedEstimate, tolerance: float) -> PinnedRule | None:
-        if self.may_shear and (sheared := estimate.sheared()) is not None:
-            return replace(self, axes=(self.axes[0], sheared))
-        axes = estimate.refined(tolerance)
-        if (
-            estimate.nodes_needed(tolerance) > _MOST_NODES
-            or len(axes[0]) * len(axes[1]) > _MOST_NODES**2
-        ):
-            raise SolverError(_TOO_MANY)
-        return self._on(axes)
+        if (sheared := self.grid.along_regression(estimate.masses)) is not None:
+            return replace(self, grid=sheared)
+        return self._on(estimate.refined(tolerance))
 
     def _on(self, axes: Sequence[Axis]) -> PinnedRule | None:
-        first, second = axes
-        if (len(first), len(second)) == self.shape or len(first) * len(second) > _MOST_NODES**2:
+        if (grid := self.grid.on(axes)).shape == self.shape:
             return None
-        return replace(self, axes=(first, second))
+        if np.prod(grid.shape) > _MOST_NODES**2:
+            raise SolverError(_TOO_MANY)
+        return replace(self, grid=grid)
 
     def widened(self) -> PinnedRule | None:
-        first, second = self.axes
-        if second.marginal:
-            return None
-        return self._on([first, second.on(second.panels.extended(0, 8.0).extended(-1, 8.0))])
+        return self._on([a if a.marginal else a.refined(strides=8.0) for a in self.axes])
 
     def adapted_to(self, density: Any) -> PinnedRule | None:
         """What the verifier saw is unknown here, so every panel is halved."""
         if not density.error <= STRICT.value:
             raise SolverError("The joint density has too narrow a shape to be verified to 1e-10.")
-        finer = self._on([a.on(a.panels.halved(np.ones(len(a.panels), bool))) for a in self.axes])
-        if finer is None:
-            raise SolverError(_TOO_MANY)
-        return finer
-
-    def cut(self, expressions: Sequence[Expression]) -> PinnedRule:
-        return self
-
-    def coarsened(self, share: float) -> PinnedRule | None:
-        first, second = (axis.coarsened(share**0.5) for axis in self.axes)
-        return (
-            None
-            if len(first) * len(second) >= np.prod(self.shape)
-            else PinnedRule(self.domain, (first, second))
-        )
+        return self._on([axis.refined(True) for axis in self.axes])
 
     def start(self) -> np.ndarray | None:
-        """A guess at the second axis's log factors."""
-        return None if self.known is None else self.axes[1].carried(*self.known)
+        """A guess at the second axis's log factors; by a parabola past the nodes of the last."""
+        if self.known is None:
+            return None
+        (old, logs), new = self.known, self.axes[1]
+        smooth, x = logs - old.log_density, new.values
+        values = old.curve(smooth)(x)
+        for panel in old.rim:
+            anchor, offsets = (part.reshape(-1, ORDER)[panel] for part in old.nodes[:2])
+            past = (x - anchor[0]) / offsets[-1] > 1
+            known, wanted = offsets, x[past] - anchor[0]
+            if offsets[-1] > 3 * offsets[0] > 0 or offsets[-1] < 3 * offsets[0] < 0:
+                known, wanted = np.arcsinh(known), np.arcsinh(wanted)
+            if past.any():
+                fitted = np.polynomial.Polynomial.fit(known, smooth.reshape(-1, ORDER)[panel], 2)
+                values[past] = fitted(wanted)
+        return values + new.log_density
 
     def matched(self, kernel: Expression, alpha: np.ndarray, beta: np.ndarray) -> Expression:
-        """The kernel times the factors whose logarithms at the nodes are α and β.
-
-        Past the last panels, where no mass that could be measured lies, the ratio of the density
-        to its stated marginals keeps the value that it has at their edge.
-        """
-        stated, logs, edges = [], [], {}
-        for (axis, other), theirs in zip([self.axes, self.axes[::-1]], [beta, alpha]):
+        """The stated marginals, times the kernel and what else has α and β as its logarithms."""
+        stated, logs = [], []
+        for at, (axis, theirs) in enumerate(zip(self.axes, [beta, alpha])):
             if axis.marginal is not None:
-                curve = axis.log_factor(other, theirs, kernel, self.domain)
+                fine = self.grid.of_order(*np.roll([_CURVE_ORDER, ORDER], at).tolist())
+                terms, own = fine.log_masses(kernel), fine.axes[at]
+                sums = log_total((terms if at else terms.T) + theirs[:, None])
+                curve = own.curve(own.nodes[2] - sums - axis.marginal.log_mass)
                 stated.append(axis.marginal.expression)
-                logs += [
-                    Applied("apply", (Variable(axis.name),), curve),
-                    Constant(-axis.marginal.log_mass),
-                ]
-                edges[axis.name] = axis.clipped()
-        if (free := self.axes[1]).marginal is None:
+                logs.append(Expression("exp", (Applied("apply", (Variable(axis.name),), curve),)))
+        if self.axes[1].marginal is None:
             self._require_integrable(kernel)
-            x, y = Variable(self.axes[0].name), Variable(free.name)
-            here, there = (free.origin(at, x.name) for at in (x, edges[x.name]))
-            if here is not None and there is not None and edges[x.name].op != "variable":
-                edges[y.name] = y - (here - there)
-        factor = [Expression("exp", (log,)) for log in logs]
-        return product([*stated, prepare(substitute(kernel, edges)), *factor])
+        return Expression("mul", (product(stated), product([kernel, *logs])))
 
     def _require_integrable(self, kernel: Expression) -> None:
         """The multipliers prove nothing unless the free variable has a density at every point."""
-        (pinned, free), span = self.axes, self.axes[0].span
-        centre = float(np.exp(pinned.log_masses) @ pinned.nodes.total())
-        places = [centre + (edge - centre) * 1e9 for edge in span if np.isfinite(edge)]
-        signs = [sign for sign, is_open in zip((-1.0, 1.0), free.panels.is_open) if is_open]
+        pinned, free = self.axes
+        centre = float(np.exp(pinned.log_masses) @ pinned.values)
+        places = [centre + (edge - centre) * 1e9 for edge in pinned.span if np.isfinite(edge)]
+        signs = np.unique(free.arms[free.arm[free.rim], 2]).astype(float).tolist()
         kernel = kernel if self.domain.where is None else self.domain.where * kernel
         for place, sign in itertools.product(places, signs):
             if converges(kernel, {**tail(free.name, sign), pinned.name: place}) is False:
@@ -194,4 +168,4 @@ class PinnedRule:
                 )
 
     def independent(self, expression: Expression, tolerance: float | None = None) -> PinnedDensity:
-        return PinnedDensity(self.domain, expression, self.axes)
+        return PinnedDensity(self.domain, expression, self.grid)

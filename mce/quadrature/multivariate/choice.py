@@ -1,4 +1,4 @@
-"""The rule and the density for a domain of three or more variables."""
+"""The rule for a domain of three or more variables, or of two integers."""
 
 from __future__ import annotations
 
@@ -12,22 +12,9 @@ from mce.language.expression.nodes import Expression
 from mce.quadrature.algebra import factors, terms
 from mce.quadrature.discrete.choice import discrete_rule
 from mce.quadrature.multivariate.coupling import MOST_COUPLED, Group, groups_of, too_many
-from mce.quadrature.multivariate.gaussian import GaussianDensity, is_gaussian
-from mce.quadrature.multivariate.product_density import ProductDensity
 from mce.quadrature.multivariate.product_rule import ProductRule
-from mce.quadrature.multivariate.tensor_density import TensorDensity
 from mce.quadrature.multivariate.tensor_rule import TensorRule
 from mce.quadrature.rule import Domain, Rule, rule_for
-
-
-def coupled_groups(
-    domain: Domain, features: Sequence[Expression], prior: Expression
-) -> list[Group]:
-    """The groups over which the optimum is a product."""
-    if domain.is_coupled:
-        return [domain.names]
-    links = [term.names for feature in features for term in terms(feature)]
-    return groups_of(domain, links + [factor.names for factor in factors(prior)])
 
 
 def joint_rule(
@@ -37,7 +24,8 @@ def joint_rule(
     targets: np.ndarray | None,
     near: Any,
 ) -> Rule:
-    groups = coupled_groups(domain, features, prior)
+    links = [part.names for f in features for part in terms(f)] + [f.names for f in factors(prior)]
+    groups = [domain.names] if domain.is_coupled else groups_of(domain, links)
     if len(largest := max(groups, key=len)) > MOST_COUPLED:
         raise _refusal(domain, largest)
     if len(groups) > 1:
@@ -57,26 +45,3 @@ def _refusal(domain: Domain, group: Group) -> InputError:
         "More can be, if all range over the whole line, their features are quadratic and any prior "
         "is normal. Otherwise make them Discrete on a grid, or use a Sample of draws.",
     )
-
-
-def joint_density(domain: Domain, expression: Expression) -> Any:
-    if is_gaussian(domain, expression):
-        return GaussianDensity(domain, expression)
-    groups = groups_of(domain, [factor.names for factor in factors(expression)])
-    if len(groups) > 1:
-        return ProductDensity(domain, expression, groups, coupled_density)
-    return coupled_density(domain, expression)
-
-
-def coupled_density(domain: Domain, expression: Expression, exactly: bool = True) -> Any:
-    """The density integrated in one piece; or, if wanted `exactly`, in any closed form."""
-    if not domain.is_plain and len(domain.names) <= MOST_COUPLED:
-        return discrete_rule(domain, (), expression, None, None, rule_for).independent(expression)
-    if len(domain.names) < MOST_COUPLED:
-        return rule_for(domain, prior=expression).independent(expression)
-    if exactly and is_gaussian(domain, expression):
-        return GaussianDensity(domain, expression)
-    if len(domain.names) > MOST_COUPLED:
-        remedy = "A density of more must be normal, or a product over smaller groups."
-        raise too_many(domain.names, "The density couples", remedy)
-    return TensorDensity(domain, expression)

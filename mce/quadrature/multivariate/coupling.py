@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression, add, join
 from mce.language.usage_errors import brief
-from mce.quadrature.algebra import factors, product, terms
+from mce.quadrature.algebra import as_arithmetic, factors, product, terms
 from mce.quadrature.domain import Domain
+from mce.quadrature.polynomial import Polynomial, expand
 from mce.quadrature.singularities import ZERO
 
 Group = tuple[str, ...]
@@ -74,6 +76,40 @@ def split_product(node: Expression, groups: Sequence[Group]) -> list[Expression]
     """A factor for each group, ONE where there is none; None if a factor couples two groups."""
     dealt = _by_group(factors(node), groups)
     return None if dealt is None else [product(parts) for parts in dealt]
+
+
+def separated(
+    node: Expression, groups: Sequence[Group], centre: Callable[[Expression], float] | None = None
+) -> list[tuple[float, dict[int, Expression]]] | None:
+    """The node as a weighted sum of products, each with a factor in some of the groups.
+
+    A part in one group is multiplied out as its `centre` plus its distance from that.
+    """
+    owner = {name: at for at, group in enumerate(groups) for name in group}
+    atoms: list[tuple[int, Expression]] = []
+    known: dict[Hashable, Polynomial] = {}
+
+    def atom(part: Expression) -> Polynomial | None:
+        if len(owners := {owner[name] for name in part.names}) > 1:
+            opened = as_arithmetic(part)
+            return None if opened is None else expand(opened, atom)
+        if part.key not in known:
+            level = centre(part) if centre else 0.0
+            known[part.key] = {(len(atoms),): 1.0, (): level}
+            atoms.append((owners.pop(), part - level if level else part))
+        return known[part.key]
+
+    @cache
+    def factor(indices: tuple[int, ...]) -> Expression:
+        return product([atoms[index][1] for index in indices])
+
+    def factors_of(monomial: tuple[int, ...]) -> dict[int, Expression]:
+        owners = {atoms[index][0] for index in monomial}
+        return {at: factor(tuple(i for i in monomial if atoms[i][0] == at)) for at in owners}
+
+    if (found := expand(node, atom)) is None:
+        return None
+    return [(weight, factors_of(monomial)) for monomial, weight in found.items() if weight]
 
 
 def too_many(group: Sequence[str], cause: str, remedy: str) -> InputError:

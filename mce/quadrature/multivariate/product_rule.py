@@ -170,6 +170,4 @@ class ProductRule:
         return self._changed(lambda part: part.coarsened(share))
 
     def independent(self, expression: Expression, tolerance: float | None = None) -> ProductDensity:
-        from mce.quadrature.multivariate.choice import coupled_density
-
-        return ProductDensity(self.domain, expression, self.groups, coupled_density)
+        return ProductDensity(self.domain, expression, self.groups)

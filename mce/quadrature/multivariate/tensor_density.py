@@ -22,8 +22,8 @@ from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.multivariate.mixtures import first_grids
 from mce.quadrature.multivariate.outer_marginal import outer_marginal
 from mce.quadrature.multivariate.patches import Patch, between, patches_of
-from mce.quadrature.multivariate.rejection import draw
-from mce.quadrature.rule import Domain, Moments, density_for
+from mce.quadrature.rule import Density, Domain, Moments, density_for, rule_for
+from mce.quadrature.sampling import accepted
 from mce.quadrature.singularities import is_sampled, nodes_of
 
 # A tenth of what the pass rule allows leaves room for the other errors.
@@ -36,6 +36,16 @@ _OFFSET = 0.21
 _RAY = (0.8731, 1.2143, 0.6379)
 # Shares of each variable's range. They are short in binary, so that a point stays on its face.
 _INSIDE = (27 / 64, 37 / 64, 23 / 64)
+# The grids resolve the density, so inside a cell it tops the highest corner by less than this.
+_HEADROOM = 1.5
+_SLICES = 100
+
+
+def integrated(domain: Domain, expression: Expression) -> Density:
+    """The density of up to three continuous variables, on the rule for that many."""
+    if len(domain.names) == 3:
+        return TensorDensity(domain, expression)
+    return rule_for(domain, prior=expression).independent(expression)
 
 
 class TensorDensity(JointDensity):
@@ -117,30 +127,55 @@ class TensorDensity(JointDensity):
         turned = TensorDensity(restricted(self.domain, order), self.expression)
         if not max(turned.error, abs(turned.log_mass - self.log_mass)) <= _WORST_ERROR:
             raise SolverError(f"The marginal of {name} could not be integrated accurately.")
-        line = Domain((name,), turned.domain.ends[:1])
-        return density_for(
-            outer_marginal(turned.integral.grids, self.expression, turned.log_mass), line
-        )
+        shape = outer_marginal(turned.integral.grids, self.expression, turned.log_mass)
+        return density_for(shape, Domain((name,), turned.domain.ends[:1])).marginal(name)
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return draw(self.integral.grids, self.expression, self.log_mass, count, rng)
+    def pair_pdf(self, names: Sequence[str], first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The density of two of the variables, by a midpoint rule that is good enough to plot."""
+        (third,) = [name for name in self.domain.names if name not in names]
+        quantiles = self.marginal(third).ppf(np.linspace(1e-5, 1 - 1e-5, _SLICES))
+        edges = np.union1d(quantiles, np.linspace(quantiles[0], quantiles[-1], _SLICES))
+        total = np.zeros(first.shape)
+        for middle, width in zip((edges[1:] + edges[:-1]) / 2, np.diff(edges)):
+            point = {names[0]: first, names[1]: second, third: middle}
+            total += width * np.exp(self.logpdf(*[point[name] for name in self.domain.names]))
+        return total
 
-    def distance(self, other: Any) -> float:
-        """Whatever mass of the other's these nodes miss is counted as distance."""
-        with np.errstate(all="ignore"):
-            grids = self.integral.grids
-            if len(cut := self._first_grids(self.expression, [other.expression])) > len(grids):
-                grids = integrate(cut, self.expression, [], TOLERANCE).grids
-            p, q = (
-                np.exp(
-                    np.concatenate([m.ravel() for m in Sums.of(grids, d.expression, []).log_masses])
-                    - d.log_mass
-                )
-                for d in (self, other)
-            )
-            p, q = (np.where(masses < np.inf, masses, 0.0) for masses in (p, q))
-        return float(min((abs(p - q).sum() + abs(p.sum() - q.sum())) / 2, 1.0))
+    def _masses(self, features: Sequence[Expression] = ()) -> tuple[list[np.ndarray], list]:
+        """On each of its grids: the nodes' probabilities, and the features' values."""
+        sums = Sums.of(self.integral.grids, self.expression, features)
+        logs = [np.where(part < np.inf, part - self.log_mass, -np.inf) for part in sums.log_masses]
+        return list(map(np.exp, logs)), [table[1:] for table in sums.tables]
+
+    def at_nodes(self, feature: Expression) -> tuple[np.ndarray, np.ndarray]:
+        masses, values = (np.concatenate(parts, axis=None) for parts in self._masses([feature]))
+        return values[masses > 0], masses[masses > 0]
+
+    def excess(self, log_ratio: Expression) -> float:
+        """Whatever mass of the other density these nodes miss counts too."""
+        values, masses = self.at_nodes(log_ratio)
+        gains = np.nan_to_num(masses * np.expm1(values), posinf=0.0)
+        return float(abs(gains).sum() + abs(gains.sum())) / 2
+
+    def random_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """By rejection under a ceiling over each cell between eight nodes."""
+        grids, ceilings = self.integral.grids, self._masses()[0]
+        for axis in range(3):
+            ceilings = [np.maximum(np.delete(c, 0, axis), np.delete(c, -1, axis)) for c in ceilings]
+        starts = np.cumsum([0, *[ceiling.size for ceiling in ceilings]])
+
+        def propose(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            found = np.empty((4, len(cells)))
+            for grid, ceiling, start in zip(grids, ceilings, starts):
+                own = (start <= cells) & (cells < start + ceiling.size)
+                corners = np.unravel_index(cells[own] - start, ceiling.shape)
+                steps = grid.step[:, None] * rng.random((3, own.sum()))
+                points, log_weights = grid.at([t[at] for t, at in zip(grid.axes, corners)] + steps)
+                heights = np.exp(points.logs(self.expression)[0] + log_weights - self.log_mass)
+                found[:, own] = *points.columns.values(), heights
+            return found[:3], found[3]
+
+        return accepted(_HEADROOM * np.concatenate(ceilings, axis=None), propose, count, rng)
 
     @cached_property
     def _survey(self) -> Sums:

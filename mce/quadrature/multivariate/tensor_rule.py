@@ -16,6 +16,7 @@ from mce.quadrature.multivariate.cubature import Sums, is_affordable
 from mce.quadrature.multivariate.grid import Grid
 from mce.quadrature.multivariate.mixtures import first_grids
 from mce.quadrature.multivariate.patches import patches_of
+from mce.quadrature.multivariate.product_density import coupled_density
 from mce.quadrature.multivariate.tensor_density import TOLERANCE, TensorDensity
 from mce.quadrature.rule import ONE, Domain
 
@@ -125,8 +126,6 @@ class TensorRule:
         return self._on(grids) if sum(g.size for g in grids) < len(self.log_weights) else None
 
     def independent(self, expression: Expression, tolerance: float | None = None) -> Any:
-        from mce.quadrature.multivariate.choice import coupled_density
-
         return coupled_density(self.domain, expression)
 
 
