@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from mce.language.text.resolving import parse_expression
-from mce.quadrature.mesh.gauss import closed, controls, gauss
+from mce.quadrature.mesh.gauss import closed, gauss
 from mce.quadrature.mesh.roots import Zeros
 from mce.quadrature.points import Points, Split
 from mce.quadrature.rule import prepare
+from mce.quadrature.verifier.interpolants import controls
 
 
 @pytest.mark.parametrize("rule", [gauss(), closed()])
@@ -35,7 +36,9 @@ def test_polynomials_keep_the_offset_from_their_anchor(seed):
 def test_control_points_bound_a_polynomial(seed):
     series = np.polynomial.Legendre(np.random.default_rng(seed).normal(size=7), domain=[0, 1])
     values = series(closed().nodes[0])
-    points = np.append(values, values @ controls(len(values))[0, :, 4:])
+    nodes = 2 * closed().nodes[0] - 1
+    transform = np.linalg.inv(np.polynomial.legendre.legvander(nodes, len(nodes) - 1))
+    points = np.append(values, values @ controls(nodes, transform)[:, 4:])
     dense = series(np.linspace(0, 1, 5001))
     assert points.min() - 1e-4 <= dense.min() and dense.max() <= points.max() + 1e-4
 

@@ -49,8 +49,7 @@ class Support:
         """With a variable for each integer's residue, which periodic parts such as k % 2 read."""
         domain = self.domain
         events = [node for node in (domain.where, self.prior, *domain.floors) if node is not None]
-        periods = Periods(dict.fromkeys(domain.integers, 1))
-        periods = periods.including([*features, *events]) if domain.integers else periods
+        periods = Periods.suiting(domain.integers, [*features, *events])
         moduli = {name: period for name, period in periods.of.items() if period > 1}
         if not moduli:
             return self, features

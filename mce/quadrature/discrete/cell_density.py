@@ -14,18 +14,18 @@ from mce.errors import InputError, SolverError
 from mce.language.expression.nodes import Applied, Expression, call
 from mce.language.usage_errors import brief
 from mce.quadrature.density import WORST_ERROR, Density, Excess
-from mce.quadrature.discrete.cells import Axis, Cells, straight_breaks
+from mce.quadrature.discrete.cells import Cells, axes_for, range_count
 from mce.quadrature.discrete.encoding import codes_of
 from mce.quadrature.discrete.marginals import Listed, Runs
 from mce.quadrature.discrete.nodes import Nodes
-from mce.quadrature.discrete.periods import Periods, residue_name
-from mce.quadrature.discrete.scanning import bulk_scanning, has_function, scanning
+from mce.quadrature.discrete.periods import residue_name
+from mce.quadrature.discrete.scanning import has_function, scanning
 from mce.quadrature.discrete.summation import Tally, summed
 from mce.quadrature.discrete.tails import HORIZON, divergent_signs, with_far_tail
 from mce.quadrature.distribution import BEYOND_FLOATS
 from mce.quadrature.domain import Domain
+from mce.quadrature.mesh.tally import usable
 from mce.quadrature.moments import Moments
-from mce.quadrature.outcomes import in_words
 from mce.quadrature.points import Points, Split
 from mce.quadrature.quantiles import SLACK, weighted_quantiles
 from mce.quadrature.sampling import accepted, ceilings_over
@@ -67,19 +67,14 @@ class CellDensity(Density):
 
     def _first_cells(self, features: Sequence[Expression]) -> Cells:
         expressions = [self._term, *features]
-        periods = Periods(dict.fromkeys(self.domain.integers, 1)).including(expressions)
-        breaks = straight_breaks(map(periods.rewritten, expressions))
-        axes = [Axis.of(self.domain, name).cut_for(breaks) for name in self.domain.names]
-        scanned = any(map(has_function, expressions))
+        axes, periods = axes_for(self.domain, expressions)
+        scanned, ranges = any(map(has_function, expressions)), range_count(axes)
         if "_whole" in vars(self) and not scanned:
             known = self._whole.tally.cells
             same = [set(new.cuts) <= set(old.cuts) for new, old in zip(axes, known.axes)]
             if all(same) and periods.of == known.periods.of:
                 return known
-        ranges = sum(axis.values is None for axis in axes) or 1
-        farthest = max([_HORIZONS[ranges], *[4 * abs(at) for _, at, _ in breaks]])
-        depth = max(axis.level_of(farthest) for axis in axes)
-        cells = Cells.over(axes, periods, _ORDERS[ranges], depth)
+        cells = Cells.over(axes, periods, _ORDERS[ranges], lambda _: _HORIZONS[ranges])
         return scanning(cells) if scanned else cells
 
     def _sums(self, features: Sequence[Expression]) -> Sums:
@@ -87,15 +82,15 @@ class CellDensity(Density):
             cells = self._first_cells(features)
             found = self.latest = summed(cells, self._term, features, self.tolerance)
             if len(cells.axes) == 1 and any(map(has_function, [self._term, *features])):
-                cells = bulk_scanning(found.cells, self._term)
+                cells = scanning(found.cells, *self.place(found.cells)[0])
                 found = self.latest = summed(cells, self._term, features, self.tolerance)
-            totals, errors = found.total.copy(), found.beyond + found.error
+            totals, errors = found.total.copy(), found.tails + found.error
             terms = [self._term, *[self._term * feature for feature in features]]
             for index, term in enumerate(terms):
                 is_settled = not index and "_whole" in vars(self) and self.log_mass < np.inf
                 if not is_settled and (signs := divergent_signs(found, index, term)):
                     totals[index], errors[index] = sum(sign * math.inf for sign in signs), math.inf
-                elif len(cells.axes) == 1 and found.beyond[index] > self.tolerance:
+                elif len(cells.axes) == 1 and found.tails[index] > self.tolerance:
                     totals[index], error = with_far_tail(found, index, term)
                     errors[index] = error + found.error
             if self.may_be_improper and not features and _keeps_growing(found):
@@ -158,28 +153,31 @@ class CellDensity(Density):
         return self.mean(call("log", expression) == -np.inf) > 0
 
     def excess(self, log_ratio: Expression) -> float:
-        feature, cells = Applied("apply", (log_ratio,), Excess()), self._first_cells([log_ratio])
-        if cells is not self._whole.tally.cells:
-            cells = summed(cells, self._term, (), self.tolerance).cells
+        feature, cells = Applied("apply", (log_ratio,), Excess()), self._cells_for(log_ratio)
         found = summed(cells, self._term, [feature], _DISTANCE_ERROR, enclosed=False)
         return self._value(Sums(found, found.total, found.total)) - 1
+
+    def _cells_for(self, feature: Expression) -> Cells:
+        """Cells that resolve the density, and follow the feature's cuts and residue classes."""
+        own, cells = self._whole.tally.cells, self._first_cells([feature])
+        return own if cells is own else summed(cells, self._term, (), self.tolerance).cells
 
     def masses(self, cells: Cells) -> tuple[Nodes, np.ndarray]:
         """The nodes of some cells, and the logarithm of the probability that each stands for."""
         nodes = Nodes(cells)
-        logs = nodes.gather(lambda block: block.logs(self._term)[0] + block.log_weight)
+        logs = nodes.logs(self._term)[0] + nodes.log_weights
         return nodes, np.where(logs < np.inf, logs - self.log_mass, -np.inf)
 
     def at_nodes(self, feature: Expression, cells: Cells | None = None) -> tuple[Any, Any]:
         nodes, logs = self.masses(cells or self._whole.tally.cells)
         held = logs > -np.inf
-        return nodes.gather(lambda block: block.values(feature))[held], np.exp(logs[held])
+        return nodes.values(feature)[held], np.exp(logs[held])
 
     def _quantile(self, feature: Expression, level: float) -> float:
         """On whole numbers, cells are cut around a trial value until their nodes confirm it."""
         if not (feature.names <= {*self.domain.integers, *self.domain.listed} and 0 < level < 1):
             return super()._quantile(feature, level)
-        cells, tried = self._whole.tally.cells, math.nan
+        cells, tried = self._cells_for(feature), math.nan
         for _ in range(60):
             (value,) = weighted_quantiles(
                 *self.at_nodes(feature, cells), [level * (1 - 10 * SLACK)]
@@ -187,13 +185,8 @@ class CellDensity(Density):
             if math.isclose(value, tried, rel_tol=SLACK):
                 return value
             tried, event = value, self.domain.prepare(feature <= value)
-            cells = self._same_classes(cells, event)
             cells = summed(cells, self._term, [event], self.tolerance).cells
         raise SolverError(f"The quantile of {brief(feature)} could not be found accurately.")
-
-    def _same_classes(self, cells: Cells, feature: Expression) -> Cells:
-        suits = cells.periods.including([feature]) is cells.periods
-        return cells if suits else self._first_cells([feature])
 
     def _marginal(self, name: str) -> Any:
         at, cells = self.domain.names.index(name), self._whole.tally.cells
@@ -205,10 +198,11 @@ class CellDensity(Density):
         for block, masses in zip(nodes.blocks, nodes.scatter(np.exp(logs))):
             part, held = block.cells, block.flat(masses).any(axis=1)
             ends.append(np.array([part.first[held, at], part.last[held, at]]))
-            if at in block.runs:
-                heights = block.lines(masses, at).sum(axis=1) / block.runs[at].weights / 2
-                heights *= 1.0 if part.continuous[at] else 1 - 1 / part.size[:, at, None]
-                series.append((heights[:, None] @ block.runs[at].transform)[held, 0].T)
+            if at in block.along:
+                axis = block.along.index(at)
+                heights = block.lines(masses, axis).sum(axis=1, keepdims=True) / 2
+                heights *= 1.0 if part.continuous[at] else 1 - 1 / part.size[:, at, None, None]
+                series.append((heights @ block.of_runs(axis, "series"))[held, 0].T)
             else:
                 series.append(np.outer(unit, block.flat(masses)[held].sum(axis=1)))
         lo, hi = support = self.domain.ends[at]
@@ -270,7 +264,7 @@ class CellDensity(Density):
         if not (faulty := found.undefined[:, 0] & _near(found)).any():
             return None
         nodes = Nodes(found.cells.take(faulty))
-        return self._nearest(nodes, ~(nodes.gather(lambda b: b.logs(self._term)[0]) < np.inf))[1]
+        return nodes.nearest(~(nodes.logs(self._term)[0] < np.inf), self.domain)[1]
 
     def negative_at(self, negligible: float) -> str | None:
         found = self._whole.tally
@@ -279,18 +273,16 @@ class CellDensity(Density):
         if not below.any() or (self.log_mass < np.inf and share <= max(negligible, 1e-15)):
             return None
         nodes = Nodes(found.cells.take(below > 0))
-        values = nodes.gather(lambda block: block.values(self._term))
-        node, words = self._nearest(nodes, nodes.gather(lambda b: b.logs(self._term)[1]) < 0)
-        return f"{words}, where it is {values[node]:.6g}"
+        node, words = nodes.nearest(nodes.logs(self._term)[1] < 0, self.domain)
+        return f"{words}, where it is {nodes.values(self._term)[node]:.6g}"
 
-    def _nearest(self, nodes: Nodes, chosen: np.ndarray) -> tuple[int, str]:
-        node = int(np.where(chosen, abs(nodes.coordinates).sum(axis=0), np.inf).argmin())
-        return node, in_words(self.domain, dict(zip(self.domain.names, nodes.coordinates[:, node])))
-
-    def place(self) -> list[tuple[float, float]]:
-        """Per variable, a centre and a spread."""
-        nodes, log_masses = self.masses(self._whole.tally.cells)
-        return nodes.centres(log_masses)
+    def place(self, cells: Cells | None = None) -> list[tuple[float, float]]:
+        """Per variable, the median and half the range of the middle two thirds."""
+        nodes = Nodes(cells or self._whole.tally.cells)
+        logs = usable(nodes.logs(self._term)[0] + nodes.log_weights)
+        masses = np.exp(logs - np.logaddexp.reduce(logs))
+        found = [weighted_quantiles(row, masses, [0.16, 0.5, 0.84]) for row in nodes.coordinates]
+        return [(median, (high - low) / 2) for low, median, high in found]
 
 
 def _near(found: Tally) -> np.ndarray:

@@ -5,27 +5,24 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mce.language.expression.nodes import Event, Expression
-from mce.language.expression.trees import walk
 from mce.proof.pass_rule import STRICT, THREE_VARIABLES, Limit
 from mce.quadrature.discrete.cell_density import CellDensity
-from mce.quadrature.discrete.cells import Axis, Cells, straight_breaks
-from mce.quadrature.discrete.enclosure import Enclosure, unseen_top
-from mce.quadrature.discrete.nodes import Nodes
-from mce.quadrature.discrete.periods import Periods
+from mce.quadrature.discrete.cells import Cells, axes_for, range_count
+from mce.quadrature.discrete.nodes import Block, Nodes
 from mce.quadrature.discrete.summation import Tally
 from mce.quadrature.discrete.tailed_rule import TailedRule
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.first_frame import guess_frame
 from mce.quadrature.mesh.region import Frame
-from mce.quadrature.outcomes import in_words
-from mce.quadrature.singularities import degree
+from mce.quadrature.singularities import degree, nodes_of
+from mce.quadrature.verifier.enclosure import Enclosure
 
 # Nodes along each variable of a cell, by the number of variables.
 _ORDERS = {1: 20, 2: 16, 3: 10}
@@ -42,19 +39,6 @@ _MOST_BLIND_NODES = 30_000
 _POLE_CUTS = 2
 # The tolerance for a rule that is only a stepping stone.
 _ROUGH = 1e-5
-
-
-@dataclass
-class CellEstimate:
-    tally: Tally
-
-    @property
-    def error(self) -> float:
-        return self.tally.error
-
-    @property
-    def beyond(self) -> float:
-        return float(self.tally.beyond.max())
 
 
 class CellRule:
@@ -74,22 +58,12 @@ class CellRule:
         targets: np.ndarray | None,
         near: Any,
     ) -> CellRule:
-        region = domain.region
-        expressions = [*features, prior, *([] if region is None else [region])]
-        periods = Periods(dict.fromkeys(domain.integers, 1)).including(expressions)
-        expressions = [periods.rewritten(expression) for expression in expressions]
-        breaks, axes, depth = straight_breaks(expressions), [], 1
-        for name, (centre, scale) in zip(domain.names, _places(domain, features, targets, near)):
-            axis = Axis.of(domain, name, centre, scale).cut_for(breaks)
-            reach = max([_FIRST_REACH * scale, *[2 * abs(at - axis.anchor) for at in axis.cuts]])
-            axes.append(axis)
-            depth = max(depth, axis.level_of(reach))
-        order = _ORDERS[sum(axis.values is None for axis in axes) or 1]
-        watched: list[Expression] = [
-            node for e in expressions for node in walk(e) if isinstance(node, Event)
-        ]
+        expressions = [*features, prior, *([] if domain.region is None else [domain.region])]
+        axes, periods = axes_for(domain, expressions, _places(domain, features, targets, near))
+        expressions, order = list(map(periods.rewritten, expressions)), _ORDERS[range_count(axes)]
+        watched: list[Expression] = [e for e in nodes_of(expressions) if isinstance(e, Event)]
         watched += [f for f in expressions[: len(features)] if degree(f) == math.inf]
-        cells = Cells.over(axes, periods, order, depth)
+        cells = Cells.over(axes, periods, order, lambda axis: _FIRST_REACH * axis.scale)
         for _ in range(_POLE_CUTS):
             cells = cells.refined(cells.at_pole & cells.splittable)
         return cls(domain, _cut_at(cells, watched), watched)
@@ -106,21 +80,16 @@ class CellRule:
 
     @cached_property
     def log_weights(self) -> np.ndarray:
-        logs = self.nodes.gather(lambda block: block.log_weight)
-        region = self.domain.region
-        return logs if region is None else np.where(self.tabulate([region])[0] == 1, logs, -np.inf)
+        logs, region = self.nodes.log_weights, self.domain.region
+        return logs if region is None else np.where(self.nodes.values(region) == 1, logs, -np.inf)
 
     @property
     def tolerance(self) -> float:
-        return _TOLERANCES[self._ranges]
+        return _TOLERANCES[range_count(self.cells.axes)]
 
     @property
     def limit(self) -> Limit:
-        return THREE_VARIABLES if self._ranges > 2 else STRICT
-
-    @property
-    def _ranges(self) -> int:
-        return sum(axis.values is None for axis in self.cells.axes) or 1
+        return THREE_VARIABLES if range_count(self.cells.axes) > 2 else STRICT
 
     @property
     def is_bounded(self) -> bool:
@@ -130,40 +99,33 @@ class CellRule:
         return self.nodes.coordinates
 
     def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
-        table = np.empty((len(expressions), len(self.nodes.owners)))
-        for block, part in zip(self.nodes.blocks, self.nodes.scatter(table)):
-            for row, expression in zip(part, expressions):
-                row[:] = block.values(expression, precise)
-        return table
+        rows = [self.nodes.values(expression, precise) for expression in expressions]
+        return np.reshape(rows, (len(rows), len(self.log_weights)))
 
     def logs(self, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
-        found = {block: block.logs(expression) for block in self.nodes.blocks}
-        return self.nodes.gather(lambda b: found[b][0]), self.nodes.gather(lambda b: found[b][1])
+        return self.nodes.logs(expression)
 
     def example(self, faulty: np.ndarray) -> str | None:
-        faulty = faulty & (self.log_weights > -np.inf) & (self.cells.shell[self.nodes.owners] <= 1)
-        if not faulty.any():
-            return None
-        node = np.where(faulty, abs(self.points()).sum(axis=0), np.inf).argmin()
-        return in_words(self.domain, dict(zip(self.domain.names, self.points()[:, node])))
+        is_near = self.nodes.gather(lambda block: block.spread(block.cells.shell <= 1))
+        faulty = faulty & (self.log_weights > -np.inf) & is_near
+        return self.nodes.nearest(faulty, self.domain)[1] if faulty.any() else None
 
-    def estimate(self, table: np.ndarray, log_masses: np.ndarray) -> CellEstimate:
-        parts = zip(self.nodes.scatter(log_masses), self.nodes.scatter(table))
-        terms = [[(logs, factor) for factor in (1.0, *rows)] for logs, rows in parts]
-        found = Tally.of(self.nodes, terms)
-        if self._ranges > 1:  # a narrow ridge can pass between all the nodes of a cell
-            for block, logs in zip(self.nodes.blocks, self.nodes.scatter(log_masses)):
-                top = unseen_top(block, logs - block.log_weight)
-                found.hidden[block.rows, 0] = top + block.log_volume
-        return CellEstimate(found)
+    def estimate(self, table: np.ndarray, log_masses: np.ndarray) -> Tally:
+        nodes, masses = self.nodes, self.nodes.scatter(log_masses)
+        terms = [[(m, f) for f in (1.0, *rows)] for m, rows in zip(masses, nodes.scatter(table))]
+        found = Tally.of(nodes, terms)
+        if range_count(self.cells.axes) > 1:
+            for block, logs in zip(nodes.blocks, masses):
+                found.hidden[block.rows, 0] = _ridge(block, logs - block.log_weight)
+        return found
 
-    def refine(self, estimate: CellEstimate, tolerance: float) -> CellRule | TailedRule | None:
-        cells, found = self.cells, estimate.tally
+    def refine(self, estimate: Tally, tolerance: float) -> CellRule | TailedRule | None:
+        cells = self.cells
         if cells.node_count > _MOST_NODES:
             return None
-        depth = found.depth_for(tolerance)
+        depth = estimate.depth_for(tolerance)
         # Mass that is pressed against the rim is not worth resolving.
-        flags = found.flags(max(tolerance, _ROUGH) if estimate.beyond > _ROUGH else tolerance)
+        flags = estimate.flags(max(tolerance, _ROUGH) if estimate.beyond > _ROUGH else tolerance)
         if flags.any():
             cells = cells.refined(flags)
         if depth > cells.depth and not (flags.any() and estimate.error > 1e-2):
@@ -237,6 +199,18 @@ def _places(
     ]
 
 
+def _ridge(block: Block, logs: np.ndarray) -> np.ndarray:
+    """Per cell, the log mass of a peak that a parabola shows to pass between the nodes; or -inf."""
+    top = np.full(len(block.rows), -np.inf)
+    for axis in range(len(block.along)):
+        weighted = block.lines(logs, axis) * block.of_runs(axis, "weights")[:, None]
+        level, slope, bend, *rest = (weighted @ block.of_runs(axis, "series")).T
+        u = np.clip(slope / (-3 * bend), -1.0, 1.0)
+        heights = level + slope * u + bend * (1.5 * u * u - 0.5) - 4 * abs(np.array(rest)).sum(0)
+        top = np.fmax(top, np.fmax.reduce(heights))
+    return np.where(top > block.greatest(logs) + 1, top + block.log_volume, -np.inf)
+
+
 def _cut_at(cells: Cells, watched: Sequence[Expression]) -> Cells:
     """The cells, cut until they show every jump and extreme, or until there are too many."""
     done, seen = cells.take([]), np.tile([np.inf, -np.inf], (len(watched), 1))
@@ -251,7 +225,7 @@ def _cut_at(cells: Cells, watched: Sequence[Expression]) -> Cells:
                 (lo, hi, doubt), margin = enclosure.value(part), (greatest - least) / 2
                 is_new = isinstance(part, Event) or (lo < least - margin) | (hi > greatest + margin)
                 unseen |= (doubt > 0) & is_new
-            flags[block.rows] = enclosure.axes & unseen[:, None]
+            flags[np.ix_(block.rows, block.along)] = enclosure.axes & unseen[:, None]
         flags &= cells.splittable
         done, cells = done.joined(cells.take(~flags.any(axis=1))), cells.halves(flags)
     return done.joined(cells)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,10 +17,10 @@ import numpy as np
 
 from mce.language.calculus import singular_points
 from mce.language.expression.nodes import Expression
-from mce.language.expression.trees import walk
 from mce.quadrature.discrete.periods import Periods
 from mce.quadrature.domain import Domain
-from mce.quadrature.singularities import coefficients
+from mce.quadrature.polynomial import affine
+from mce.quadrature.singularities import nodes_of
 
 # Each shell reaches this many times as far as the one before.
 GROWTH = 4.0
@@ -50,7 +50,8 @@ class Axis:
     is_continuous: bool
     values: np.ndarray | None
     anchor: float
-    unit: float
+    scale: float
+    unit: float  # the width of the first shell
     cuts: tuple[float, ...] = ()
     poles: tuple[float, ...] = ()
 
@@ -59,11 +60,11 @@ class Axis:
         (lo, hi), values = domain.ends[domain.names.index(name)], domain.listed.get(name)
         anchor = min(max(anchor, lo), hi)
         if name not in domain.integers and values is None:
-            return cls(name, lo, hi, True, None, anchor, scale)
+            return cls(name, lo, hi, True, None, anchor, scale, scale)
         if values is not None and not np.array_equal(values, round(lo) + np.arange(len(values))):
-            return cls(name, lo, hi, False, values, lo, math.inf)
+            return cls(name, lo, hi, False, values, lo, 1.0, math.inf)
         unit = max(FIRST_RUN, 2.0 ** math.ceil(math.log2(scale)))
-        return cls(name, lo, hi + 1, False, None, float(round(anchor)), unit)
+        return cls(name, lo, hi + 1, False, None, float(round(anchor)), scale, unit)
 
     def cut_for(self, breaks: Iterable[tuple[str, float, str]]) -> Axis:
         """With cuts at those of the breaks that lie on it. An integer there is set apart."""
@@ -81,7 +82,7 @@ class Axis:
         return max(self.lo, self.anchor - reach), min(self.end, self.anchor + reach)
 
     def level_of(self, distance: float) -> int:
-        return math.ceil(math.log(max(distance / self.unit, 1.0), GROWTH))
+        return math.ceil(math.log(max(1.0, distance / self.unit), GROWTH))
 
     def pieces(self, start: float, stop: float) -> list[tuple[float, float]]:
         if self.values is not None:
@@ -90,20 +91,34 @@ class Axis:
         return list(itertools.pairwise([start, *inside, stop])) if start < stop else []
 
 
-def straight_breaks(expressions: Iterable[Expression]) -> list[tuple[str, float, str]]:
+def axes_for(
+    domain: Domain, expressions: Sequence[Expression], places: Iterable[tuple[float, float]] = ()
+) -> tuple[list[Axis], Periods]:
+    """The axes, each with a centre and a scale, and the periods that suit the expressions."""
+    periods = Periods.suiting(domain.integers, expressions)
+    breaks = _straight_breaks(map(periods.rewritten, expressions))
+    placed = itertools.zip_longest(domain.names, places, fillvalue=())
+    return [Axis.of(domain, name, *place).cut_for(breaks) for name, place in placed], periods
+
+
+def range_count(axes: Iterable[Axis]) -> int:
+    """How many variables a cell can extend along; 1 if there are none."""
+    return sum(axis.values is None for axis in axes) or 1
+
+
+def _straight_breaks(expressions: Iterable[Expression]) -> list[tuple[str, float, str]]:
     """The variable, place and kind of each jump, kink or pole that lies at one known value."""
     found = []
-    for node in {id(node): node for e in expressions for node in walk(e)}.values():
+    for node in nodes_of(expressions):
         if node.op == "apply":
             found += [(min(node.names), at, "jump") for at in getattr(node.detail, "jumps", ())]
-        if not node.names or node.op in ("variable", "add", "mul", "neg", "exp"):
+        if node.op in ("variable", "add", "mul", "neg", "exp"):
             continue
         for point in singular_points(node):
             name, *others = point.of.names
-            terms = None if others else coefficients(point.of, name)
-            if terms and len(terms) == 2 and float(terms[1]):
+            if not others and (line := affine(point.of, [name])) is not None and line[1]:
                 level = point.last if point.last < math.inf else point.at
-                found.append((name, (level - float(terms[0])) / float(terms[1]), point.kind))
+                found.append((name, float((level - line[0]) / line[1]), point.kind))
     return [entry for entry in found if math.isfinite(entry[1])]
 
 
@@ -126,11 +141,17 @@ class Cells:
     interpolates: bool = False  # whether values between the nodes must be accurate, or only sums
 
     @classmethod
-    def over(cls, axes: Sequence[Axis], periods: Periods, order: int, depth: int) -> Cells:
-        none = np.empty((0, len(axes)))
-        return cls(tuple(axes), periods, order, -1, none, none, none, np.empty(0, int)).shells(
-            depth
+    def over(
+        cls, axes: Sequence[Axis], periods: Periods, order: int, reach: Callable[[Axis], float]
+    ) -> Cells:
+        """The shells that go this far from each anchor, and well past every cut."""
+        depth = max(
+            axis.level_of(max([reach(axis), *[2 * abs(at - axis.anchor) for at in axis.cuts]]))
+            for axis in axes
         )
+        none = np.empty((0, len(axes)))
+        empty = cls(tuple(axes), periods, order, -1, none, none, none, np.empty(0, int))
+        return empty.shells(max(depth, 1))
 
     def __len__(self) -> int:
         return len(self.shell)
@@ -260,7 +281,10 @@ class Cells:
         """Half; but a geometric mean, if the cell spans decades from the anchor or a pole."""
         axis, stride = self.axes[at], self.strides[at]
         pivots = np.array([*axis.poles, axis.anchor])[:, None]
-        floors = np.vstack([_POLE_DEPTH * size] * len(axis.poles) + [axis.unit + 0 * size])
+        # Where the first shell has had to be cut again and again, it was far too wide.
+        least = _POLE_DEPTH * size + (not axis.is_continuous) * FIRST_RUN
+        unit = np.where(_LOPSIDED**2 * size < axis.unit, least, axis.unit)
+        floors = np.vstack([least] * len(axis.poles) + [unit])
         below, above = (
             (abs(end - pivots) + floors).min(axis=0) / stride
             for end in (first, first + size * stride)

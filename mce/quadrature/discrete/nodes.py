@@ -8,76 +8,94 @@ from typing import Any
 
 import numpy as np
 
-from mce.language.expression.nodes import Expression
+from mce.language.expression.nodes import Expression, Variable
+from mce.language.expression.ranges import Range
 from mce.quadrature.discrete.cells import Cells
 from mce.quadrature.discrete.periods import residue_name
-from mce.quadrature.discrete.runs import LONGEST, Run, run
-from mce.quadrature.points import Points, Split
+from mce.quadrature.discrete.runs import LONGEST, run
+from mce.quadrature.domain import Domain
+from mce.quadrature.intervals import enclose
+from mce.quadrature.outcomes import in_words
+from mce.quadrature.points import Points, Split, whole_power
+from mce.quadrature.verifier.interpolants import Interpolants
 
 
-class Block:
-    """The cells at `rows`. Values are shaped (cells, nodes along each variable in `along`)."""
+class Block(Interpolants):
+    """The cells at `rows`. Their nodes have an axis for each variable in `along`.
+
+    Unlike a mesh's, these cells are not cut at every jump beforehand, since most jumps of a sum lie
+    where there is no mass. And the place of a jump may itself have mass.
+    """
 
     def __init__(self, cells: Cells, rows: np.ndarray, order: int) -> None:
-        self.rows, self.cells = rows, cells.take(rows)
-        self.along = np.flatnonzero(cells.extended[rows[0]]).tolist()
+        self.rows, self.along = rows, np.flatnonzero(cells.extended[rows[0]]).tolist()
+        self.cells = cells = cells.take(rows)
         self.shape = (len(rows), *[order] * len(self.along))
-        self.runs = {at: self._runs(at, order) for at in self.along}
-        self.log_volume = np.log(self.cells.size).sum(axis=1)
-        self.log_weight = np.broadcast_to(self.spread(self.log_volume), self.shape)
-        self.columns: dict[str, np.ndarray] = {}
-        for at, axis in enumerate(cells.axes):
-            column = self.spread(self.cells.first[:, at])
-            if at in self.runs:
-                size, (positions, weights, *_) = self.cells.size[:, at, None], self.runs[at]
-                offsets = (
-                    positions * size if axis.is_continuous else np.round(positions * (size - 1))
-                )
-                column = column + self._on_axis(at, offsets * cells.strides[at])
-                self.log_weight = self.log_weight + self._on_axis(at, np.log(weights))
-            self.columns[axis.name] = column
-            if cells.strides[at] > 1:
-                self.columns[residue_name(axis.name)] = self.spread(self.cells.residue[:, at])
+        self._varying = {cells.axes[at].name for at in self.along}
+        self._runs = []
+        self.log_volume = np.log(cells.size).sum(axis=1)
+        self.log_weight = self.spread(self.log_volume)
+        self.columns = {a.name: self.spread(first) for a, first in zip(cells.axes, cells.first.T)}
+        for axis, at in enumerate(self.along):
+            size, is_real = cells.size[:, at], cells.continuous[at]
+            counts = size + np.inf if is_real else size.clip(max=LONGEST)
+            counts, which = np.unique(counts, return_inverse=True)
+            self._runs.append(([run(order, count) for count in counts.tolist()], which))
+            shape = [order if other == axis else 1 for other in range(len(self.along))]
+            offsets = self.of_runs(axis, "positions") * (size - (not is_real))[:, None]
+            offsets = offsets if is_real else offsets.round() * cells.strides[at]
+            name, weights = cells.axes[at].name, np.log(self.of_runs(axis, "weights"))
+            self.columns[name] = self.columns[name] + offsets.reshape(-1, *shape)
+            self.log_weight = self.log_weight + weights.reshape(-1, *shape)
+        for at in np.flatnonzero(cells.strides > 1):
+            self.columns[residue_name(cells.axes[at].name)] = self.spread(cells.residue[:, at])
+        self.points = Points({name: Split(x) for name, x in self.columns.items()}, precise=False)
 
-    def _runs(self, at: int, order: int) -> Run:
-        """The rule of each cell along one variable, stacked."""
-        counts = np.minimum(self.cells.size[:, at], LONGEST)
-        distinct, which = np.unique(counts, return_inverse=True)
-        if self.cells.axes[at].is_continuous:
-            distinct, which = np.array([np.inf]), 0 * which
-        parts = zip(*[run(order, count) for count in distinct.tolist()])
-        return Run(*[np.array(part)[which] for part in parts])
+    def of_runs(self, axis: int, part: str) -> np.ndarray:
+        """A part of each cell's `Run` along an axis; or of the one that they all share."""
+        runs, which = self._runs[axis]
+        parts = np.array([getattr(each, part) for each in runs])
+        return parts if len(runs) == 1 else parts[which]
 
-    def _on_axis(self, at: int, values: np.ndarray) -> np.ndarray:
-        shape = [size if other == at else 1 for other, size in zip(self.along, self.shape[1:])]
-        return values.reshape(len(values), *shape)
+    def values(self, node: Expression, precise: bool = False) -> np.ndarray:
+        points = Points(self.points.coordinates) if precise else self.points
+        return self.full(points.number(self.cells.periods.rewritten(node)))
 
-    def spread(self, per_cell: np.ndarray) -> np.ndarray:
-        return per_cell.reshape(-1, *[1] * len(self.along))
+    def logs(self, node: Expression) -> tuple[np.ndarray, Any]:
+        size, sign = self.points.logs(self.cells.periods.rewritten(node))
+        return self.full(size), sign
 
-    def full(self, values: Any) -> np.ndarray:
-        return values if np.shape(values) == self.shape else np.broadcast_to(values, self.shape)
+    def is_plain(self, node: Expression) -> bool:
+        if node.op == "variable" or self.is_cut(node):
+            return True
+        is_scaled = node.op == "div" and self.is_cut(node.args[1])
+        is_algebraic = node.op in ("add", "mul", "neg") or is_scaled or whole_power(node) > 0
+        return is_algebraic and all(map(self.is_plain, node.args))
 
-    def flat(self, values: Any) -> np.ndarray:
-        """A row per cell."""
-        return self.full(values).reshape(len(self.rows), -1)
+    def is_cut(self, argument: Expression) -> bool:
+        return argument.names.isdisjoint(self._varying)
 
-    def lines(self, values: Any, at: int) -> np.ndarray:
-        """Shaped (cells, lines, nodes along the variable)."""
-        moved = self.full(values).swapaxes(1 + self.along.index(at), -1)
-        return moved.reshape(len(self.rows), -1, self.shape[-1])
+    def crosses(self, lo: Any, hi: Any) -> Any:
+        return (lo <= 0) & (hi >= 0) & (lo < hi)
+
+    def at_pole(self, node: Expression) -> Any:
+        own = [at for at, axis in enumerate(self.cells.axes) if node.names == {axis.name}]
+        return self.cells.at_pole[:, own].any(axis=1)
+
+    def linear(self, node: Expression) -> Range:
+        return enclose(node, self._box)
 
     @cached_property
-    def points(self) -> Points:
-        return Points({name: Split(column) for name, column in self.columns.items()}, precise=False)
+    def _box(self) -> dict[str, Range]:
+        box = {name: self.seen(column) for name, column in self.columns.items()}
+        for axis, lo, hi in zip(self.cells.axes, self.cells.first.T, self.cells.last.T):
+            if axis.is_continuous:  # its ends are cuts, and not of the cell
+                box[axis.name] = lo + 4 * np.spacing(abs(lo)), hi - 4 * np.spacing(abs(hi))
+        return box
 
-    def values(self, expression: Expression, precise: bool = False) -> np.ndarray:
-        points = Points(self.points.coordinates) if precise else self.points
-        return points.number(self.cells.periods.rewritten(expression))
-
-    def logs(self, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
-        """The logarithm of the absolute value, and the sign."""
-        return self.points.logs(self.cells.periods.rewritten(expression))
+    def _transformed(self, values: Any, axis: int, count: int | None = None) -> np.ndarray:
+        matrices = self.of_runs(axis, "controls")[..., :count]
+        return (self.lines(values, axis) @ matrices).transpose(2, 0, 1)
 
 
 class Nodes:
@@ -98,21 +116,22 @@ class Nodes:
         parts = np.split(flat, stops[:-1], axis=-1)
         return [part.reshape(*flat.shape[:-1], *b.shape) for part, b in zip(parts, self.blocks)]
 
+    def values(self, node: Expression, precise: bool = False) -> np.ndarray:
+        return self.gather(lambda block: block.values(node, precise))
+
+    def logs(self, node: Expression) -> tuple[np.ndarray, np.ndarray]:
+        return self.gather(lambda b: b.logs(node)[0]), self.gather(lambda b: b.logs(node)[1])
+
+    @cached_property
+    def log_weights(self) -> np.ndarray:
+        return self.gather(lambda block: block.log_weight)
+
     @cached_property
     def coordinates(self) -> np.ndarray:
         """The nodes as plain numbers, a row per variable."""
-        names = [axis.name for axis in self.cells.axes]
-        return np.array([self.gather(lambda block, n=name: block.columns[n]) for name in names])  # type: ignore[misc]
+        return np.array([self.values(Variable(axis.name)) for axis in self.cells.axes])
 
-    @cached_property
-    def owners(self) -> np.ndarray:
-        """The cell of each node."""
-        return self.gather(lambda block: block.spread(block.rows))
-
-    def centres(self, log_masses: np.ndarray) -> list[tuple[float, float]]:
-        """Per variable, the median and half the range of the middle two thirds."""
-        masses = np.exp(log_masses - log_masses.max())
-        found = np.quantile(
-            self.coordinates, [0.16, 0.5, 0.84], axis=1, weights=masses, method="inverted_cdf"
-        )
-        return [(median, (high - low) / 2) for low, median, high in found.T.tolist()]
+    def nearest(self, chosen: np.ndarray, domain: Domain) -> tuple[int, str]:
+        """Of the chosen nodes, the one nearest to the origin, and its place in words."""
+        node = int(np.where(chosen, abs(self.coordinates).sum(axis=0), np.inf).argmin())
+        return node, in_words(domain, dict(zip(domain.names, self.coordinates[:, node])))

@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from operator import is_
 
 from mce.language.expression.nodes import Expression, Variable
-from mce.language.expression.trees import substitute, walk
+from mce.language.expression.trees import substitute
 from mce.quadrature.points import whole_power
-from mce.quadrature.singularities import coefficients
+from mce.quadrature.singularities import coefficients, nodes_of
 
 # Each residue class has cells of its own. Past this many, a period is treated as a run of jumps.
 MOST_CLASSES = 400
@@ -33,14 +34,14 @@ class Periods:
     def __reduce__(self) -> tuple:
         return Periods, (self.of,)
 
-    def including(self, expressions: Iterable[Expression]) -> Periods:
-        """Periods that suit these expressions too; these very ones if they already do."""
-        periods = self.of
-        for node in (node for expression in expressions for node in walk(expression)):
-            own = self._own(node)
-            joint = {name: math.lcm(period, own.get(name, 1)) for name, period in periods.items()}
-            periods = joint if math.prod(joint.values()) <= MOST_CLASSES else periods
-        return self if periods == self.of else Periods(periods)
+    @staticmethod
+    def suiting(integers: Iterable[str], expressions: Iterable[Expression]) -> Periods:
+        found = Periods(dict.fromkeys(integers, 1))
+        for node in nodes_of(expressions) if found.of else ():
+            own = found._own(node)
+            joint = {name: math.lcm(period, own.get(name, 1)) for name, period in found.of.items()}
+            found.of = joint if math.prod(joint.values()) <= MOST_CLASSES else found.of
+        return found
 
     def rewritten(self, node: Expression) -> Expression:
         if not node.args or max(self.of.values(), default=1) == 1:
@@ -52,7 +53,8 @@ class Periods:
     def _rewrite(self, node: Expression) -> Expression:
         own = self._own(node)
         if not own or any(self.of[name] % period for name, period in own.items()):
-            return node.with_args(tuple(map(self.rewritten, node.args)))
+            args = tuple(map(self.rewritten, node.args))
+            return node if all(map(is_, args, node.args)) else node.with_args(args)
         residues = {name: Variable(residue_name(name)) for name in own}
         if node.op != "floor":
             return substitute(node, residues)

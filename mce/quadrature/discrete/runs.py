@@ -13,45 +13,39 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
+from mce.quadrature.verifier.interpolants import controls
+
 # A longer run has the rule of this one: the two differ by less than a rounding.
 LONGEST = 2.0**53
-# An interpolant's error is less than this many times its two highest coefficients.
-SAFETY = 4.0
+# Of the Legendre coefficients, two in the middle and the two highest.
+_PROBED = [-8, -7, -2, -1]
 
 
 class Run(NamedTuple):
     """`positions` lie in [0, 1], from the first point to the last, and `weights` sum to 1.
 
-    `transform` takes values at the nodes to Legendre coefficients. Times `overshoot`, their sizes
-    bound how far the function goes beyond its values at the nodes.
+    From the masses at the nodes, `series` gives all the Legendre coefficients, and `probes` a few.
+    For `controls`, see the function of that name.
     """
 
     positions: np.ndarray
     weights: np.ndarray
-    transform: np.ndarray
-    overshoot: np.ndarray
+    series: np.ndarray
+    probes: np.ndarray
+    controls: np.ndarray
 
 
 @lru_cache(maxsize=4096)
 def run(order: int, count: float) -> Run:
     """The rule for more than 2·order points; or Gauss's, for the infinitely many of an interval."""
-    between = -np.cos(np.linspace(0.0, np.pi, 8 * order))
-    if count == math.inf:
-        nodes, weights = legendre.leggauss(order)
-        weights = weights / 2
-    else:
-        nodes, weights = _lobatto(order, count)
-        between = _onto_run(between, count)
-    values, wanted = legendre.legvander(nodes, order - 1), legendre.legvander(between, order - 1)
-    chords = np.column_stack([np.interp(between, nodes, column) for column in values.T])
-    overshoot = abs(wanted - chords).max(axis=0)
-    overshoot[-2:] += SAFETY
-    return Run((nodes + 1) / 2, weights, np.linalg.inv(values).T, overshoot)
-
-
-def _onto_run(points: np.ndarray, count: float) -> np.ndarray:
-    half = (count - 1) / 2
-    return np.round((points + 1) * half) / half - 1
+    nodes, weights = legendre.leggauss(order) if count == math.inf else _lobatto(order, count)
+    weights, transform = (
+        weights / weights.sum(),
+        np.linalg.inv(legendre.legvander(nodes, order - 1)),
+    )
+    series = (transform / weights).T
+    probes = series.take(_PROBED, axis=1, mode="wrap")
+    return Run((nodes + 1) / 2, weights, series, probes, controls(nodes, transform))
 
 
 def _lobatto(order: int, count: float) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +56,8 @@ def _lobatto(order: int, count: float) -> tuple[np.ndarray, np.ndarray]:
     for square in squares[:-1]:
         ratio = 1 - square / ratio
     jacobi = np.diag(np.sqrt(np.append(squares[:-1], ratio)), -1)
-    nodes, steps = _onto_run(np.linalg.eigvalsh(jacobi), count), np.sqrt(squares)
+    half, steps = (count - 1) / 2, np.sqrt(squares)
+    nodes = np.round((np.linalg.eigvalsh(jacobi) + 1) * half) / half - 1
     nodes[[0, -1]] = -1.0, 1.0
     gram = [np.ones(order), nodes / steps[0]]
     for degree in range(1, order - 1):

@@ -12,16 +12,14 @@ import numpy as np
 
 from mce.language.expression.nodes import Expression
 from mce.quadrature.discrete.cells import Cells
-from mce.quadrature.discrete.enclosure import Enclosure, hidden_size
 from mce.quadrature.discrete.nodes import Block, Nodes
+from mce.quadrature.verifier.enclosure import Enclosure, hidden_mass
 
 # A sum is given up after this many nodes, which take a second or two.
 MOST_NODES = 2_500_000
 _MOST_ROUNDS = 250
 # The errors of all cells together may be this many times the tolerance.
 _CELLS_AT_TOLERANCE = 8
-# Of the Legendre coefficients, two in the middle and the two highest.
-_PROBED = [-8, -7, -2, -1]
 _NO_MASS = -1e300
 # The most shells that are added at a time to follow a tail.
 _MOST_NEW_SHELLS = 64
@@ -80,9 +78,8 @@ class Tally:
             flat = block.flat(terms)
             self.top[rows, index], self.sums[rows, index] = top, flat.sum(axis=1)
             self.sizes[rows, index] = abs(flat).sum(axis=1)
-            for at, runs in block.runs.items():
-                probes = runs.transform[..., _PROBED] / runs.weights[..., None]
-                sizes = abs(block.lines(terms, at) @ probes).sum(axis=1)
+            for axis, at in enumerate(block.along):
+                sizes = abs(block.lines(terms, axis) @ block.of_runs(axis, "probes")).sum(axis=1)
                 middle, highest = sizes[:, :2].sum(axis=1), sizes[:, 2:].sum(axis=1)
                 if block.cells.continuous[at] and not block.cells.interpolates:
                     # Gauss's rule is exact to twice the degree probed, so the decay goes on.
@@ -151,30 +148,26 @@ class Tally:
         return flags
 
     @cached_property
-    def by_shell(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sums and their sizes, as (shells, sums)."""
-        parts = np.zeros((2, self.cells.depth + 1, self.sums.shape[1]))
-        for part, values in zip(parts, (self.sums, self.sizes)):
-            np.add.at(part, self.cells.shell, self.weights * values)
-        return parts[0], parts[1]
-
-    @cached_property
     def rim(self) -> tuple[np.ndarray, np.ndarray]:
         """Per sum: the share of the last shell, and its ratio to that of the one before."""
-        sizes = self.by_shell[1] / self.size
-        if self.cells.is_whole:
-            return np.zeros_like(self.size), np.zeros_like(self.size)
-        return sizes[-1], np.where(sizes[-1] > 0, sizes[-1] / sizes[-2], 0.0)
+        cells = self.cells
+        shells = (cells.shell == [[cells.depth], [cells.depth - 1]]) & (not cells.is_whole)
+        last, before = shells @ (self.weights * self.sizes) / self.size
+        return last, np.where(last > 0, last / before, 0.0)
 
     @property
-    def beyond(self) -> np.ndarray:
+    def beyond(self) -> float:
+        return float(self.tails.max())
+
+    @property
+    def tails(self) -> np.ndarray:
         """Per sum, the share that lies past the cells if the tails go on as they end."""
         share, ratio = self.rim
         return share * np.where(ratio < 1, np.maximum(ratio / (1 - ratio), ratio), 1e6)
 
     def depth_for(self, tolerance: float) -> int:
         """A level to which to follow the tails next; the present one if they have died away."""
-        ratio, beyond, depth = self.rim[1], self.beyond, self.cells.depth
+        ratio, beyond, depth = self.rim[1], self.tails, self.cells.depth
         if not (short := beyond > tolerance).any():
             return depth
         needed = np.where(ratio < 1, 1.2 * np.log(tolerance / beyond) / np.log(ratio), 1.0)[short]
@@ -192,9 +185,9 @@ def examine(
     for block in nodes.blocks:
         if block.along and enclosed:
             enclosure = Enclosure(block)
-            sizes = _hidden(enclosure, density, features)
-            found.hidden[block.rows] = np.column_stack(sizes) + block.log_volume[:, None]
-            found.noted[block.rows] = enclosure.axes
+            for index, size in enumerate(_hidden(enclosure, density, features)):
+                found.hidden[block.rows, index] = size + block.log_volume
+            found.noted[np.ix_(block.rows, block.along)] = enclosure.axes
     return found
 
 
@@ -213,7 +206,7 @@ def _terms(block: Block, density: Expression, features: Sequence[Expression]) ->
 
 def _hidden(enclosure: Enclosure, density: Expression, features: Sequence[Expression]) -> list[Any]:
     logs = enclosure.logs(density)
-    sizes = [hidden_size(logs)]
+    sizes = [hidden_mass(logs)]
     for feature in features:
         lo, hi, doubt = (np.inf,) * 3 if feature.is_steep else enclosure.value(feature)
         if np.all(np.isfinite(hi - lo)):
@@ -223,7 +216,7 @@ def _hidden(enclosure: Enclosure, density: Expression, features: Sequence[Expres
             )
             sizes.append(np.where(largest > 0, np.fmin(found, np.inf), -np.inf))
         else:
-            sizes.append(hidden_size(enclosure.logs(Expression("mul", (density, feature)))))
+            sizes.append(hidden_mass(enclosure.logs(Expression("mul", (density, feature)))))
     return sizes
 
 

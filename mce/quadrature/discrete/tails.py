@@ -32,7 +32,7 @@ def divergent_signs(found: Tally, index: int, term: Expression) -> set[float]:
     """The signs of the parts of a sum that are shown to be infinite; nan for one of either sign."""
     cells, term = found.cells, found.cells.periods.rewritten(term)
     signs = set()
-    for path, jacobian in _paths(cells, found.shares, wide=found.beyond[index] > 1e-13):
+    for path, jacobian in _paths(cells, found.shares, wide=found.tails[index] > 1e-13):
         if converges(term, path, _EXPONENT_ERROR, jacobian) is False:
             order = leading_order(term, path, _EXPONENT_ERROR)
             signs.add(math.nan if order is None or not order.sign else float(order.sign))

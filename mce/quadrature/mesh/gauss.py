@@ -41,25 +41,6 @@ def closed(size: int = 20) -> CellRule:
     )
 
 
-@cache
-def controls(size: int) -> np.ndarray:
-    """For both versions of `closed`, a matrix that takes values at the nodes to what bounds them.
-
-    Its columns give the four highest Legendre coefficients; the Bézier points of the cubics between
-    neighbouring nodes, which lie beyond any turning point; and the value at 0.
-    """
-    matrices = []
-    for nodes in 2 * closed(size).nodes - 1:
-        series = np.linalg.inv(legendre.legvander(nodes, size - 1))
-        slopes = legendre.legval(nodes, legendre.legder(series))
-        values, thirds = np.eye(size), np.diff(nodes) / 3
-        after = values[:, :-1] + slopes[:, :-1] * thirds
-        before = values[:, 1:] - slopes[:, 1:] * thirds
-        start = legendre.legval(-1.0, series)
-        matrices.append(np.column_stack([series[-4:].T, after, before, start]))
-    return np.array(matrices)
-
-
 def _zeros(polynomial: legendre.Legendre) -> np.ndarray:
     zeros = np.sort(polynomial.roots().real)
     return zeros - polynomial(zeros) / polynomial.deriv()(zeros)

@@ -17,8 +17,7 @@ import numpy as np
 from mce.language.expression.nodes import Event, Expression, add
 from mce.language.expression.ranges import Range
 from mce.quadrature.intervals import enclose, operation_range
-from mce.quadrature.mesh.nodes import Nodes
-from mce.quadrature.singularities import breaks, degree, is_plain
+from mce.quadrature.singularities import breaks, degree
 from mce.quadrature.verifier.interpolants import RESOLVED, Interpolants
 
 # A peak counts as seen if some node is within this many e-folds of its top.
@@ -27,8 +26,6 @@ _SEEN = 2.0
 _CANCELLATION = 1e-14
 # Past this logarithm, plain values have left the floats.
 _IN_FLOATS = 700.0
-# In the plane, a value this many e-folds below those at the nodes is lost to rounding.
-_DIGITS = 40.0
 # Over more radians than this, the nodes of a cell cannot follow a sine.
 _WAVES = 20.0
 # A logarithm's pole is integrable, so even an unseen one changes a cell's mean by less than this.
@@ -44,20 +41,20 @@ class Bounds(NamedTuple):
 
 
 class Enclosure:
-    """Bounds for expressions on the cells of some nodes.
+    """Bounds for expressions on some cells, of a mesh or of a sum.
 
     It notes in `axes` the variables along which doubtful cells should be halved, and in `uncut`
     the cells in which a jump or a pole shows at the nodes themselves.
     """
 
-    def __init__(self, nodes: Nodes) -> None:
-        self.nodes, self._cells = nodes, Interpolants(nodes)
-        self.axes = np.zeros((len(nodes.mesh), nodes.mesh.dimension), bool)
-        self.uncut = np.zeros(len(nodes.mesh), bool)
+    def __init__(self, cells: Interpolants) -> None:
+        self._cells = cells
+        self.axes = np.zeros((cells.shape[0], len(cells.shape) - 1), bool)
+        self.uncut = np.zeros(cells.shape[0], bool)
         self._values: dict[int, tuple[Expression, Bounds]] = {}
 
     def doubt(self, node: Expression) -> Any:
-        return 0.0 if is_plain(node) else self.value(node).doubt
+        return 0.0 if self._cells.is_plain(node) else self.value(node).doubt
 
     def value(self, node: Expression) -> Bounds:
         if id(node) not in self._values:
@@ -72,7 +69,7 @@ class Enclosure:
         count = 0
         for base, power in _gathered(factors(node, 1.0)):
             if not base.names:
-                constant += power * self.nodes.points.logs(base)[0]
+                constant += power * self._cells.points.logs(base)[0]
                 continue
             bounds, values, is_smooth = self._factor(base)
             low, high = (bounds.lo, bounds.hi) if power > 0 else (bounds.hi, bounds.lo)
@@ -103,8 +100,8 @@ class Enclosure:
         """The logarithm of one factor: its bounds, its values, and where it has no unseen dip."""
         cells = self._cells
         if node.op == "exp":
-            return self.value(node.args[0]), self.nodes.values(node.args[0]), True
-        values, sign = self.nodes.logs(node)
+            return self.value(node.args[0]), self._cells.values(node.args[0]), True
+        values, sign = self._cells.logs(node)
         least, greatest = cells.seen(values)
         if node.op == "add" and node.is_steep and self._has_one_sign(node):
             lo, hi, doubt = self._steep_sum(node)
@@ -118,14 +115,13 @@ class Enclosure:
         if degree(node) > 1 and not np.all((lo > least - RESOLVED) & (hi < greatest + RESOLVED)):
             low, high = cells.bounds(values, RESOLVED, sign)
             lo, hi = np.fmax(lo, low - doubt), np.fmin(hi, high + doubt)
-        if self.nodes.mesh.dimension == 2:
-            lo = np.fmax(lo, least - _DIGITS)
+        lo = np.fmax(lo, least - cells.digits)
         # At a known pole a dip is no news.
-        lo = np.where(cells.at_pole, least, np.fmin(lo, least))
-        return Bounds(lo, np.fmax(hi, greatest), doubt), values, lo > least - _SEEN / 2
+        lo = np.where(cells.at_pole(node), least, np.fmin(lo, least))
+        return Bounds(lo, np.fmax(hi, greatest), doubt), values, least - lo < _SEEN / 2
 
     def _has_one_sign(self, node: Expression) -> bool:
-        signs = [self.nodes.points.logs(term)[1] for term in node.args]
+        signs = [self._cells.points.logs(term)[1] for term in node.args]
         return not any(np.any(sign < 0) for sign in signs)
 
     def _steep_sum(self, node: Expression) -> Bounds:
@@ -143,19 +139,20 @@ class Enclosure:
     def _value(self, node: Expression) -> Bounds:
         cells, op, args = self._cells, node.op, node.args
         if not node.names:
-            return Bounds(*[np.float64(self.nodes.points.number(node))] * 2)
-        if is_plain(node):
+            return Bounds(*[np.float64(self._cells.points.number(node))] * 2)
+        if cells.is_plain(node):
             return Bounds(*self._polynomial(node))
         if op == "add":
             return self._sum(node)
         if op == "log":
             return self._logarithm(node)
-        if op in ("exp", "div", "sqrt") or _is_power(node) or _is_product(node):
+        is_product = op == "mul" and not any(map(cells.is_plain, args))
+        if op in ("exp", "div", "sqrt") or _is_power(node) or is_product:
             return self._from_logs(node)
         lo, hi = operation_range(node, [self.value(arg)[:2] for arg in args])
         if op in ("mul", "neg"):
             return Bounds(lo, hi, self._inherited(node) if op == "mul" else self.doubt(args[0]))
-        values = self.nodes.values(node)
+        values = self._cells.values(node)
         if op == "apply":  # it is known only by its values
             bounds = cells.bounds(values)
             lo, hi = np.where(np.isfinite(bounds), bounds, cells.seen(values))
@@ -164,12 +161,12 @@ class Enclosure:
         kinds = set()
         for argument, kind in breaks(node):
             kinds.add(kind)
-            if degree(argument) > 1:
+            if not cells.is_cut(argument):
                 below, above, unsure = self.value(argument)
-                if ((below < 0) & (above > 0)).any():  # only its own nodes show where it is just 0
-                    low, high = cells.bounds(self.nodes.values(argument))
+                if cells.crosses(below, above).any():  # only its own nodes show where it is just 0
+                    low, high = cells.bounds(self._cells.values(argument))
                     below, above = np.fmax(below, low - unsure), np.fmin(above, high + unsure)
-                if (crosses := (below < 0) & (above > 0)).any():
+                if (crosses := cells.crosses(below, above)).any():
                     depth = np.minimum(-below, above) if kind == "kink" else hi - lo
                     doubt = doubt + np.where(crosses, depth, 0.0)
                     self._note_crossing(crosses, argument)
@@ -185,9 +182,9 @@ class Enclosure:
         if len(varying) == 1:
             least, greatest = cells.seen(values)
             unseen = (hi - lo) - (greatest - least)
-            is_hidden = (unseen > greatest - least + 1e-13 * abs(greatest)) & ~cells.at_pole
+            is_hidden = (unseen > greatest - least + 1e-13 * abs(greatest)) & ~cells.at_pole(node)
             if is_hidden.any():
-                self._note(is_hidden, self.nodes.values(varying[0]))
+                self._note(is_hidden, self._cells.values(varying[0]))
                 doubt = doubt + np.where(is_hidden, unseen, 0.0)
         return Bounds(lo, hi, doubt)
 
@@ -205,14 +202,14 @@ class Enclosure:
 
     def _polynomial(self, node: Expression) -> Range:
         """Bounds on what is a polynomial on each cell. Nothing but a dip can hide in it."""
-        cells, values = self._cells, self.nodes.values(node)
+        cells, values = self._cells, self._cells.values(node)
         if degree(node) <= 1:
-            return cells.seen(values, to_anchor=True)
+            return cells.linear(node)
 
         def linear(part: Expression) -> Range | None:
             is_known = not part.names or degree(part) <= 1
             if isinstance(part, Event):
-                return cells.seen(self.nodes.values(part))
+                return cells.seen(self._cells.values(part))
             return self.value(part)[:2] if is_known else None
 
         if isinstance(node, Event):
@@ -228,20 +225,20 @@ class Enclosure:
 
     def _sum(self, node: Expression) -> Bounds:
         cells = self._cells
-        plain = [term for term in node.args if is_plain(term)]
-        others = [term for term in node.args if not is_plain(term)]
+        plain = [term for term in node.args if cells.is_plain(term)]
+        others = [term for term in node.args if not cells.is_plain(term)]
         if len(plain) > 1:
             plain = [node.with_args(tuple(plain))]
         terms = [self.value(term) for term in plain + others]
         doubt = sum(term.doubt for term in terms)
         if sum(bool(term.names) for term in node.args) == 1:
             return Bounds(sum(term.lo for term in terms), sum(term.hi for term in terms), doubt)
-        values = self.nodes.values(node)
+        values = self._cells.values(node)
         if len(others) > 1:  # two steps between the same nodes may cancel at all of them
-            roughness = sum(cells.roughness(self.nodes.values(term)) for term in others)
+            roughness = sum(cells.roughness(self._cells.values(term)) for term in others)
             cancels = roughness > 100 * cells.roughness(values, 0.0)
             if cancels.any():
-                self._note(cancels, self.nodes.values(others[0]))
+                self._note(cancels, self._cells.values(others[0]))
                 doubt = doubt + np.where(cancels, 10 * roughness, 0.0)
         lo, hi = cells.bounds(values, in_either_scale=True)
         ranges = [term[:2] for term in terms]
@@ -257,7 +254,7 @@ class Enclosure:
 
     def _logarithm(self, node: Expression) -> Bounds:
         lo, hi, doubt = self.logs(node.args[0])
-        values = self.nodes.values(node)
+        values = self._cells.values(node)
         dip = self._cells.seen(values)[0] - lo
         if (dips := dip > _SEEN / 2).any():
             self._note(dips, values)
@@ -266,7 +263,7 @@ class Enclosure:
 
     def _from_logs(self, node: Expression) -> Bounds:
         logs = self.logs(node)
-        size, sign = self.nodes.logs(node)
+        size, sign = self._cells.logs(node)
         lo, hi = np.exp(logs.lo), np.exp(logs.hi)
         if np.any(sign < 0):
             least, greatest = self._cells.seen(np.broadcast_to(sign, size.shape))
@@ -278,7 +275,7 @@ class Enclosure:
             self.axes[doubtful] |= self._cells.varying(values, doubtful)
 
     def _note_crossing(self, crosses: np.ndarray, argument: Expression) -> None:
-        values = self.nodes.values(argument)
+        values = self._cells.values(argument)
         self._note(crosses, values)
         least, greatest = self._cells.seen(values)
         self.uncut |= crosses & (least < 0) & (greatest > 0)
@@ -311,10 +308,6 @@ def _is_power(node: Expression) -> bool:
         return False
     base, exponent = node.args
     return exponent.op == "constant" or (base.op == "constant" and base.detail > 0)
-
-
-def _is_product(node: Expression) -> bool:
-    return node.op == "mul" and not any(map(is_plain, node.args))
 
 
 def _gathered(found: Iterator[tuple[Expression, float]]) -> list[tuple[Expression, float]]:

@@ -17,6 +17,7 @@ from mce.quadrature.mesh.region import Region
 from mce.quadrature.mesh.tally import Tally, usable
 from mce.quadrature.singularities import is_plain
 from mce.quadrature.verifier.enclosure import Enclosure, factors, hidden_mass
+from mce.quadrature.verifier.interpolants import MeshInterpolants
 from mce.quadrature.verifier.underflow import LOG_UNDERFLOW
 
 # By dimension: about a million nodes, or four million.
@@ -83,7 +84,7 @@ def _bound_hidden(
     density = integrand.density if where is None or is_plain(where) else where * integrand.density
     if all(map(is_plain, [density, *integrand.features])):
         return
-    enclosure = Enclosure(nodes)
+    enclosure = Enclosure(MeshInterpolants(nodes))
     bounds = enclosure.logs(density)
     doubts = [enclosure.doubt(feature) for feature in integrand.features]
     if not enclosure.axes.any():
@@ -144,7 +145,7 @@ def seeing_peaks(mesh: Mesh, features: Sequence[Expression]) -> Mesh:
     done, pending = mesh.take(slice(0)), mesh
     while len(pending) < _SEARCHED[mesh.dimension] and len(done) < MOST_CELLS[mesh.dimension] / 20:
         nodes = Nodes.of(pending, closed())
-        enclosure, is_hidden = Enclosure(nodes), np.zeros(len(pending), bool)
+        enclosure, is_hidden = Enclosure(MeshInterpolants(nodes)), np.zeros(len(pending), bool)
         for feature in features:
             seen = abs(nodes.values(feature)).reshape(len(pending), -1).max(axis=1)
             is_hidden |= enclosure.doubt(feature) > np.maximum(seen, 1e-9)
