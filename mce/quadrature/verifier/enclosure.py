@@ -18,7 +18,7 @@ from mce.language.expression.nodes import Event, Expression, add
 from mce.language.expression.ranges import Range
 from mce.quadrature.intervals import enclose, operation_range
 from mce.quadrature.singularities import breaks, degree
-from mce.quadrature.verifier.interpolants import RESOLVED, Interpolants
+from mce.quadrature.verifier.interpolants import RESOLVED, SMOOTH, Interpolants
 
 # A peak counts as seen if some node is within this many e-folds of its top.
 _SEEN = 2.0
@@ -87,7 +87,8 @@ class Enclosure:
         if not count:
             return Bounds(constant, constant)
         if count > 1:  # steep factors may all but cancel, as a prior and its tilt do
-            low, high = cells.bounds(smooth, 1 + 1e-9 * abs(cells.greatest(smooth)))
+            least, seen = cells.seen(smooth)
+            low, high = cells.bounds(smooth, 1 + 1e-9 * abs(seen) + SMOOTH * (seen - least))
             lo, hi = np.fmax(lo, low + steady_lo - doubt), np.fmin(hi, high + steady_hi + doubt)
         seen = cells.greatest(smooth)
         is_hidden = np.nan_to_num(hi - steady_hi - seen) + unseen > _SEEN + 1e-6 * abs(seen)
