@@ -11,7 +11,7 @@ import numpy as np
 from mce.cli.invocation import PATH, Invocation, command, components, file_argument, free_option
 from mce.cli.reporting import SUCCESS, Failure
 from mce.errors import InputError
-from mce.spaces import Sample
+from mce.spaces import Space
 
 
 @command("VALUE")
@@ -62,10 +62,10 @@ def solve(
         writing.check_picture(plot, file, problem.space)
     method = THOROUGH if method == "auto" else method
     solution = problem.solve(run.params, method, solver, free=[*problem.free, *free])
-    if out and isinstance(solution.space, Sample):
-        writing.write_rows(out, solution.space, solution.weights())
-    elif out:
+    if out and isinstance(solution.space, Space):
         writing.write_outcomes(out, solution.space, solution.p)
+    elif out:
+        writing.write_rows(out, solution.space, solution.weights())
     if plot:
         writing.write_picture(plot, solution.plot())
     run.show(solution)

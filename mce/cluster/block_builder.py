@@ -16,7 +16,7 @@ from mce.language.lowering.linear import Cells
 from mce.program.arrays import Array
 from mce.program.features import Affine, Dense, Features, stack
 from mce.program.outcomes import Block
-from mce.spaces.partitioned.reading import Part, Reader
+from mce.spaces.partitioned.reading import Part
 from mce.spaces.priors import log_weights
 
 # A block's temporaries stay small beside a worker's memory, and its results beside the block.
@@ -31,8 +31,8 @@ Step = tuple[Callable[..., Block | None], tuple[Any, ...]]
 class Blocks:
     """The blocks of one partition, with the bytes that Dask should count for them."""
 
-    blocks: Sequence[Block] = ()
-    nbytes: int = 0
+    blocks: Sequence[Block]
+    nbytes: int
 
     def __sizeof__(self) -> int:
         return self.nbytes
@@ -45,7 +45,6 @@ class BlockBuilder:
     `pieces` are numbered with the tables first. `log_total` normalises the prior.
     """
 
-    reader: Reader
     params: Params
     pieces: Sequence[Piece]
     indicators: Sequence[Piece]  # of the `given=` events
@@ -54,8 +53,14 @@ class BlockBuilder:
     log_total: float = 0.0
 
     @property
-    def columns(self) -> set[str]:
-        return self.reader.columns(names_in(self.pieces, self.prior))
+    def names(self) -> set[str]:
+        return set(names_in(self.pieces, self.prior))
+
+    @property
+    def tabulated(self) -> set[str]:
+        return {
+            name for each in self.pieces if type(each.part) is Cells for name in each.part.names
+        }
 
     @property
     def bytes_per_row(self) -> int:
@@ -63,10 +68,7 @@ class BlockBuilder:
         stored = sum(2 if type(piece.part) is Cells else 8 * piece.count for piece in pieces)
         return stored + 16 * (self.prior is not None)
 
-    def build(self, place: int | None, partition: Any) -> Blocks:
-        part = self.reader.read(place, partition)
-        if part is None:
-            return Blocks()
+    def build(self, part: Part) -> Blocks:
         return Blocks(self.blocks(part), part.size * self.bytes_per_row)
 
     def blocks(self, part: Part) -> list[Block]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from mce.cluster.outcomes import PartitionedOutcomes
 from mce.compiling.finite import Compiled, Compiler, caps_of, conditions_of, refuse_unmet, with_caps
 from mce.compiling.model import Model, Params
 from mce.compiling.operators import Ground
-from mce.compiling.pieces import Piece, bounds_of, names_in, number, pieces_of
+from mce.compiling.pieces import Piece, bounds_of, number, pieces_of
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression
 from mce.language.lowering.linear import Cells, Custom
@@ -24,6 +23,7 @@ from mce.language.usage_errors import brief
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.program import centres, log_mass
+from mce.spaces.partitioned.reading import Part
 from mce.spaces.partitioned.sample import PartitionedSample
 from mce.spaces.priors import zero_prior
 
@@ -66,15 +66,12 @@ def compile_partitioned(model: Model, params: Params) -> PartitionedCompiled:
     centre, caps = centres(lower, upper), caps_of(model, params)
     indicators, conditioned = conditions_of(pieces)
     ground = ground_of(model, params, pieces, indicators, centre)
-    table, builder = ground.scope.table, ground.builder
-    blocks = table.partitions(builder.columns).then(builder.build)
-    if table.runner.has_room_for(ground.size * builder.bytes_per_row):
+    scope, builder = ground.scope, ground.builder
+    blocks = scope.parts(builder.names).then(builder.build)
+    if scope.table.runner.has_room_for(ground.size * builder.bytes_per_row):
         blocks = blocks.kept()
     outcomes = PartitionedOutcomes(blocks, len(lower) + 1, ground.size)
-    direction, total = (
-        with_caps(model.direction, list(caps.values())),
-        np.array([builder.log_total]),
-    )
+    direction, total = with_caps(model.direction, [*caps.values()]), np.array([builder.log_total])
     program = Program.around(outcomes, direction, lower, upper, centre, sd, total)
     return PartitionedCompiled(model, ground, program, pieces, conditioned, caps)
 
@@ -85,18 +82,15 @@ def ground_of(
     """One pass that checks the rows, counts them and sums the prior."""
     assert isinstance(model.space, PartitionedSample)
     scope, prior = model.space.kept(params), _prior(model)
-    tabulated = {name for p in pieces if isinstance(p.part, Cells) for name in p.part.names}
-    reader = scope.reader(names_in(pieces, prior), tabulated)
-    builder = BlockBuilder(
-        reader, params, sorted(pieces, key=_tables_first), indicators, centre, prior
-    )
-    census = partial(_census, builder)
-    size, log_total, met = scope.table.partitions(builder.columns).reduce(census, _joint_census)
-    if not size:
+    builder = BlockBuilder(params, sorted(pieces, key=_tables_first), indicators, centre, prior)
+    parts = scope.parts(builder.names, builder.tabulated)
+    if not (found := [each for some in parts.map(partial(_census, builder)) for each in some]):
         raise scope.none_kept()
+    sizes, log_masses, met = zip(*found)
+    size, log_total = sum(sizes), np.logaddexp.reduce(log_masses)
     if log_total == -np.inf:
         raise zero_prior(scope)
-    refuse_unmet(indicators, met)
+    refuse_unmet(indicators, np.sum(met, axis=0))
     log_total = float(np.log(size) if prior is None else log_total)
     return PartitionedGround(scope, replace(builder, log_total=log_total), size)
 
@@ -117,16 +111,11 @@ def _prior(model: Model) -> Expression | None:
     return parse_expression(model.prior, model.space.names)
 
 
-def _census(builder: BlockBuilder, number: int | None, partition: Any) -> tuple[int, float, Array]:
-    """The number of rows, the log of their prior mass, and how many meet each condition."""
-    found = [(0, -np.inf, np.zeros(len(builder.indicators)))]
-    for block in builder.build(number, partition).blocks:
+def _census(builder: BlockBuilder, part: Part) -> list[tuple[int, float, Array]]:
+    """For each block, its size, the log of its prior mass, and how many meet each condition."""
+    found = []
+    for block in builder.blocks(part):
         given, ones = block.conditions, np.ones((block.size, 1))
         met = np.zeros(0) if given is None else given.moments(ones)[:, 0]
         found.append((block.size, float(log_mass(block)[0]), met))
-    return _joint_census(*found)
-
-
-def _joint_census(*found: tuple[int, float, Array]) -> tuple[int, float, Array]:
-    sizes, log_totals, met = zip(*found)
-    return sum(sizes), float(np.logaddexp.reduce(log_totals)), np.sum(met, axis=0)
+    return found

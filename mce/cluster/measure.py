@@ -9,28 +9,34 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from mce.cluster.weighing import Question, Summary, Weigher, joint_answers
+from mce.cluster.compiling import PartitionedGround
+from mce.cluster.weighing import Question, Summary, Weigher
 from mce.errors import Error, InputError
 from mce.language.expression.nodes import Expression
 from mce.language.statements.queries import value_of
 from mce.language.statements.statistics import Statistic
 from mce.language.text.resolving import as_statistic
 from mce.language.usage_errors import brief
+from mce.program.arrays import Array
 from mce.spaces.base import not_in_memory
 from mce.spaces.measure import RARE, labelled_value
-from mce.spaces.partitioned.partitions import Partitions
 from mce.spaces.partitioned.reading import changed_data
-from mce.spaces.partitioned.sample import PartitionedSample
 
-# The masses are worked out anew in every pass. On the same data, their total is this near to 1.
-_SAME_MASS = 1e-8
+# The masses are worked out anew in every pass. On the same data, their moments agree so well.
+_SAME_MEAN = 1e-8
+
+# The moments that a summary must have, and the sizes of their features.
+Certified = tuple[Array, Array]
 
 
 class Inquiry:
     """The questions put to a solution and its prior, with the answers that passes have brought."""
 
-    def __init__(self, scope: PartitionedSample, weigher: Weigher, total: float | None) -> None:
-        self.scope, self.weigher, self.total = scope, weigher, total
+    def __init__(
+        self, ground: PartitionedGround, weigher: Weigher, total: float | None, certified: Certified
+    ) -> None:
+        self.scope, self._size = ground.scope, ground.size
+        self.weigher, self.total, self._certified = weigher, total, certified
         self._summary: Summary | None = None
         # Each answer keeps its question alive, since a key may hold the id of a user's function.
         self._answers: dict[Hashable, tuple[Question, Any]] = {}
@@ -82,29 +88,35 @@ class Inquiry:
         asked = [each for each, _ in questions.values()]
         tabulated = {name for each in asked if isinstance(each, tuple) for name in each}
         names = {name for each in asked if not isinstance(each, tuple) for name in each.names}
-        weigher, partitions = self._reading(names, tabulated)
-        job = partial(weigher.answers, list(questions.values()))
-        summary, answers = partitions.reduce(job, joint_answers)
-        if not abs(summary.mass - 1) <= _SAME_MASS:
-            raise changed_data(f"the masses now add up to {summary.mass:.9g}")
-        self._summary = summary
+        job = partial(self.weigher.answers, list(questions.values()))
+        found = self.scope.parts(self.weigher.builder.names | names, tabulated).reduce(job)
+        _require_moments(self._certified, found)
+        self._summary, *answers = found
         self._answers.update(zip(questions, zip(questions.values(), answers)))
-
-    def _reading(self, names: set[str], tabulated: set[str]) -> tuple[Weigher, Partitions]:
-        columns = self.weigher.builder.columns | names | tabulated
-        weigher = self.weigher.reading(self.scope.reader(columns, tabulated))
-        return weigher, self.scope.table.partitions(columns)
 
     def heaviest(self, count: int) -> list[tuple[float, str]]:
         """The largest masses, each with its row in words."""
-        weigher, partitions = self._reading(set(), set())
-        found = [row for rows in partitions.map(partial(weigher.heaviest, count)) for row in rows]
+        self._ask({})  # refuses data that has changed
+        parts = self.scope.parts(self.weigher.builder.names)
+        found = [row for rows in parts.map(partial(self.weigher.heaviest, count)) for row in rows]
         return sorted(found, key=lambda row: -row[0])[:count]
 
     def column(self, of_prior: bool, total: float, name: str) -> Any:
-        """The masses at a total, as a lazy column."""
-        job = partial(self.weigher.column, of_prior, total)
-        return self.scope.table.lazy_column(self.weigher.builder.columns, job, name)
+        """The masses at a total, as a lazy column that first makes sure of the data."""
+        scope, names, check = self.scope, self.weigher.builder.names, None
+        rows = self._size if scope.where is None else scope.size
+        if scope.table.runner.has_room_for(8 * len(scope.names) * rows):
+            require = partial(_require_moments, self._certified)
+            check = scope.parts(names).checked(partial(self.weigher.answers, []), require)
+        else:  # Dask may hold every partition while it waits for a lazy check
+            self._ask({})
+        return scope.lazy_column(names, partial(self.weigher.weights, of_prior, total), name, check)
+
+
+def _require_moments(certified: Certified, found: list[Any] | None) -> None:
+    moments, sizes = certified
+    if found is None or not (np.abs(found[0].moments - moments) <= _SAME_MEAN * sizes).all():
+        raise changed_data("the masses no longer give the means that were certified")
 
 
 class PartitionedMeasure:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,13 +13,11 @@ from mce import limits
 from mce.cluster.block_builder import Blocks, Step, after
 from mce.errors import SolverError
 from mce.program.arrays import Array
-from mce.program.outcomes import Block, Outcomes, added
-from mce.spaces.partitioned.partitions import Partitions
+from mce.program.outcomes import Block, Outcomes
+from mce.spaces.partitioned.partitions import Partitions, total
 from mce.spaces.partitioned.reading import changed_data
 
 T = TypeVar("T")
-# How many outcomes were met, and the sums over them if there were any.
-Sums = tuple[int, list[Array] | None]
 
 
 class PartitionedOutcomes(Outcomes):
@@ -38,7 +36,7 @@ class PartitionedOutcomes(Outcomes):
         self._derived: dict[Callable[..., Any], PartitionedOutcomes] = {}
 
     def __len__(self) -> int:
-        return len(self._first.keys)
+        return len(self._first.tasks)
 
     @property
     def size(self) -> int:  # type: ignore[override]
@@ -53,15 +51,16 @@ class PartitionedOutcomes(Outcomes):
         self._size = size
 
     def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
-        found = self._first.map(partial(_mapped, self.steps, function, arguments))
+        results = self._first.then(partial(_results, self.steps, function, arguments))
+        found = [each for some in results.map(list) for each in some]
         self._counted(sum(size for size, _ in found))
-        return [result for _, results in found for result in results]
+        return [result for _, result in found]
 
     def summed(self, function: Callable[..., list[Array]], *arguments: Any) -> list[Array]:
-        job = partial(_summed, self.steps, function, arguments)
-        size, sums = self._first.reduce(job, _combined)
+        results = self._first.then(partial(_results, self.steps, function, arguments))
+        size, *sums = results.reduce(_summed) or [0]
         self._counted(size)
-        return sums or []
+        return sums
 
     def _after(self, step: Step, size: int | None) -> PartitionedOutcomes:
         # The step runs later, by when the solver may have changed its arrays in place.
@@ -97,35 +96,15 @@ class PartitionedOutcomes(Outcomes):
         return self._after((_with_masses, arguments), self._size)
 
 
-def _mapped(
-    steps: Sequence[Step],
-    function: Callable[..., T],
-    arguments: tuple[Any, ...],
-    _: int | None,
-    first: Blocks,
-) -> tuple[int, list[T]]:
-    found = [(block.size, function(block, *arguments)) for block in after(steps, first.blocks)]
-    return sum(size for size, _ in found), [result for _, result in found]
+def _results(
+    steps: Sequence[Step], function: Callable[..., T], arguments: tuple[Any, ...], first: Blocks
+) -> Iterator[tuple[int, T]]:
+    """Each block's size and result, one at a time, since a result may be a large Gram matrix."""
+    return ((block.size, function(block, *arguments)) for block in after(steps, first.blocks))
 
 
-def _summed(
-    steps: Sequence[Step],
-    function: Callable[..., list[Array]],
-    arguments: tuple[Any, ...],
-    _: int | None,
-    first: Blocks,
-) -> Sums:
-    total: Sums = 0, None
-    for block in after(steps, first.blocks):
-        total = _combined(total, (block.size, function(block, *arguments)))
-    return total
-
-
-def _combined(*parts: Sums) -> Sums:
-    terms = [sums for _, sums in parts if sums is not None]
-    # A task must leave its inputs as they are, in case it runs again.
-    sums = added([[term.copy() for term in terms[0]], *terms[1:]]) if terms else None
-    return sum(size for size, _ in parts), sums
+def _summed(results: Iterator[tuple[int, list[Array]]]) -> list[Any] | None:
+    return total([size, *terms] for size, terms in results)
 
 
 def _nothing(block: Block) -> list[Array]:

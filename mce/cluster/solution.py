@@ -67,7 +67,7 @@ class PartitionedSolution(FiniteSolution):
         return self._inquiry.summary.largest
 
     def _ratio_range(self) -> tuple[float, float]:
-        return self._inquiry.summary.least_ratio, self._inquiry.summary.greatest_ratio
+        return self._inquiry.summary.ratio_range
 
     def largest_weights(self, count: int = 5, total: float | None = None) -> dict[str, float]:
         scale = self._total_of_weights(total)

@@ -38,9 +38,12 @@ def solve(
             raise not_in_memory(
                 f"{brief(constraint)}, whose condition has a probability below {TINY_MASS:g},"
             )
+    attained, spread = answer.audit.attained[:, 0], answer.audit.spread[:, 0]
     # Dividing by the total would move masses past their caps.
-    mass = 1.0 if compiled.caps else float(answer.audit.attained[0, 0])
-    inquiry = Inquiry(ground.scope, Weigher(ground.builder, outcomes.steps, mass), model.total)
+    mass = 1.0 if compiled.caps else float(attained[0])
+    sizes = np.abs(attained) + np.abs(answer.program.centre[:, 0]) + spread
+    weigher = Weigher(ground.builder, outcomes.steps, mass)
+    inquiry = Inquiry(ground, weigher, model.total, (attained / mass, sizes))
     return PartitionedSolution(model, params, fit_of(compiled, answer), ground, inquiry)
 
 
@@ -50,4 +53,5 @@ def bounds(model: Model, params: Params, statistic: Any) -> tuple[Any, Any]:
 
 def prior_measure(model: Model, params: Params) -> PartitionedMeasure:
     ground = ground_of(model, params, [], [], np.empty((0, 1)))
-    return PartitionedMeasure(Inquiry(ground.scope, Weigher(ground.builder), model.total), True)
+    inquiry = Inquiry(ground, Weigher(ground.builder), model.total, (np.ones(1), np.ones(1)))
+    return PartitionedMeasure(inquiry, of_prior=True)

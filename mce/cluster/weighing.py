@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,24 +12,35 @@ from mce.cluster.block_builder import BlockBuilder, Step, after
 from mce.errors import Error
 from mce.language.expression.nodes import Expression
 from mce.program.arrays import Array
-from mce.spaces.containers import as_table
+from mce.program.outcomes import Block
 from mce.spaces.measure import TINY_MASS, FiniteMeasure
-from mce.spaces.partitioned.reading import Part, Reader
+from mce.spaces.partitioned.reading import Part
 
 # An expression to average or the columns of a table, and whether under the prior.
 Question = tuple[Expression | tuple[str, ...], bool]
 
 
-class Summary(NamedTuple):
+@dataclass(frozen=True)
+class Summary:
     """Sums and extremes of the masses p, and of p/q where the prior q is positive."""
 
-    mass: float = 0.0
-    entropy: float = 0.0
-    squares: float = 0.0
-    largest: float = 0.0
-    least_ratio: float = np.inf
-    greatest_ratio: float = -np.inf
-    has_tiny_masses: bool = False
+    moments: Array  # of the centred features, after the total mass
+    entropy: float
+    squares: float
+    largest: float
+    ratio_range: tuple[float, float]
+    has_tiny_masses: bool
+
+    def __add__(self, other: Summary) -> Summary:
+        least, greatest = zip(self.ratio_range, other.ratio_range)
+        return Summary(
+            self.moments + other.moments,
+            self.entropy + other.entropy,
+            self.squares + other.squares,
+            max(self.largest, other.largest),
+            (min(least), max(greatest)),
+            self.has_tiny_masses or other.has_tiny_masses,
+        )
 
 
 @dataclass(frozen=True)
@@ -40,49 +51,38 @@ class Weigher:
     steps: Sequence[Step] = ()
     mass: float = 1.0
 
-    def reading(self, reader: Reader) -> Weigher:
-        return replace(self, builder=replace(self.builder, reader=reader))
-
-    def _masses(self, part: Part) -> tuple[Array, Array, Array]:
+    def _masses(self, blocks: list[Block]) -> tuple[Array, Array, Array]:
         """p, q, and which rows have any mass, however tiny. With no steps, p is the prior too."""
-        blocks = self.builder.blocks(part)
         q = np.concatenate([block.full(block.prior)[:, 0] for block in blocks])
-        p, held = np.zeros(part.size) if self.steps else q, np.zeros(part.size, bool)
+        p, held = np.zeros(len(q)) if self.steps else q, np.zeros(len(q), bool)
         for block in after(self.steps, blocks):
             held[block.index] = block.log_prior[:, 0] > -np.inf
             if block.p is not None:
                 p[block.index] = block.p[:, 0] / self.mass
         return p, q, held
 
-    def column(self, of_prior: bool, total: float, number: int | None, partition: Any) -> Array:
-        """A weight for every row of the partition, 0 outside `where`."""
-        partition = as_table(partition)
-        weights = np.zeros(partition.size)
-        with np.errstate(all="ignore"):
-            if (part := self.builder.reader.read(number, partition)) is not None:
-                weights[part.table.rows] = total * self._masses(part)[of_prior]
-        return weights
+    def weights(self, of_prior: bool, total: float, part: Part) -> Array:
+        return total * self._masses(self.builder.blocks(part))[of_prior]
 
-    def heaviest(self, count: int, number: int | None, partition: Any) -> list[tuple[float, str]]:
-        if (part := self.builder.reader.read(number, partition)) is None:
-            return []
-        p = self._masses(part)[0]
+    def heaviest(self, count: int, part: Part) -> list[tuple[float, str]]:
+        p = self.weights(False, 1.0, part)
         return [(p[row], part.describe(row)) for row in np.argsort(-p, kind="stable")[:count]]
 
-    def answers(
-        self, questions: Sequence[Question], number: int | None, partition: Any
-    ) -> tuple[Summary, list[Any]]:
-        """This partition's share of each answer, or the error that the question meets here."""
-        if (part := self.builder.reader.read(number, partition)) is None:
-            return Summary(), [0.0] * len(questions)
-        p, q, supported = self._masses(part)
-        tiny = bool((np.minimum(p, q)[supported] < TINY_MASS).any())
-        measures = [FiniteMeasure(part, masses, self.builder.params) for masses in (p, q)]
+    def answers(self, questions: Sequence[Question], part: Part) -> list[Any]:
+        """The part's summary, then its share of each answer or the error that this meets here."""
+        blocks = self.builder.blocks(part)
+        p, q, supported = self._masses(blocks)
         held, ratios = p[p > 0], p[q > 0] / q[q > 0]
-        ends = ratios.min(initial=np.inf), ratios.max(initial=-np.inf)
-        sums = float(held.sum()), float(-held @ np.log(held)), float(held @ held)
-        summary = Summary(*sums, p.max(), *ends, tiny)
-        return summary, [_answer(measures[of_prior], asked) for asked, of_prior in questions]
+        summary = Summary(
+            np.sum([block.features.moments(p[block.index, None])[:, 0] for block in blocks], 0),
+            float(-held @ np.log(held)),
+            float(held @ held),
+            p.max(),
+            (ratios.min(initial=np.inf), ratios.max(initial=-np.inf)),
+            bool((np.minimum(p, q)[supported] < TINY_MASS).any()),
+        )
+        measures = [FiniteMeasure(part, masses, self.builder.params) for masses in (p, q)]
+        return [summary, *(_answer(measures[of_prior], asked) for asked, of_prior in questions)]
 
 
 def _answer(measure: FiniteMeasure, asked: Expression | tuple[str, ...]) -> Any:
@@ -90,15 +90,3 @@ def _answer(measure: FiniteMeasure, asked: Expression | tuple[str, ...]) -> Any:
         return measure.table(asked) if isinstance(asked, tuple) else measure.expect(asked)
     except Error as error:
         return error.with_traceback(None)
-
-
-def joint_answers(*parts: tuple[Summary, list[Any]]) -> tuple[Summary, list[Any]]:
-    summaries, answers = zip(*parts)
-    *sums, largest, least, greatest, tiny = zip(*summaries)
-    mass, entropy, squares = map(sum, sums)
-    summary = Summary(mass, entropy, squares, max(largest), min(least), max(greatest), any(tiny))
-    return summary, [_total(shares) for shares in zip(*answers)]
-
-
-def _total(shares: Sequence[Any]) -> Any:
-    return next((share for share in shares if isinstance(share, Error)), None) or sum(shares)

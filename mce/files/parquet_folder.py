@@ -12,15 +12,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
-
 from mce.errors import InputError
 from mce.extras import require
 from mce.files.parquet import SUFFIXES, naming_faults, opened, with_range_index
-from mce.files.writing import unused_name
+from mce.files.writing import TEXT_SUFFIXES, unused_name
 from mce.spaces.containers import FrameTable
 from mce.spaces.frames import arrow
 from mce.spaces.partitioned.partitions import Job, Partitions, dask
+from mce.spaces.partitioned.reading import Partition
 from mce.spaces.partitioned.sources import Opaque, Source
 from mce.spaces.tables import distinct_names
 
@@ -59,21 +58,9 @@ class RowGroups:
         ordered = {name: columns[name] for name in schema.names if name in columns}
         return arrow().table(ordered, metadata=rows.schema.metadata)
 
-
-class _Partition(FrameTable):
-    """Rows of one file of a folder."""
-
-    names_its_file = True
-
-    def __init__(self, groups: RowGroups, rows: Any) -> None:
-        super().__init__(rows, is_shared=False)
-        self._groups = groups
-
-    def __sizeof__(self) -> int:
-        return self.native.nbytes
-
-    def describe(self, row: int) -> str:
-        return f"row {self._groups.first + row} of {self._groups.name}"
+    def partition(self, rows: Any) -> Partition:
+        table = FrameTable(rows, is_shared=False)
+        return Partition(table, lambda row: f"row {self.first + row} of {self.name}")
 
 
 class ParquetFolder(Source):
@@ -96,27 +83,24 @@ class ParquetFolder(Source):
         self._schema = arrow().schema(common | dict.fromkeys(self._mixed, "string"))
 
     def _add(self, path: Path, keys: dict[str, Any]) -> None:
+        """Note a file's types, and cut it into runs."""
         with opened(path) as file:
-            schema, metadata = (
-                with_range_index(file.schema_arrow.empty_table(), 0).schema,
-                file.metadata,
-            )
-        types = {key: arrow().scalar(value).type for key, value in keys.items()}
-        own = dict(zip(distinct_names(schema.names), schema.types))
-        for name, kind in {**own, **{key: types[key] for key in types if key not in own}}.items():
+            schema = with_range_index(file.schema_arrow.empty_table(), 0).schema
+            groups = list(map(file.metadata.row_group, range(file.metadata.num_row_groups)))
+        types = dict(zip(distinct_names(schema.names), schema.types))
+        types |= {
+            key: arrow().scalar(value).type for key, value in keys.items() if key not in types
+        }
+        for name, kind in types.items():
             self._types.setdefault(name, {})[kind] = None
-        run, size, first = (
-            RowGroups(path, path.relative_to(self.path).as_posix(), (), 0, keys),
-            0,
-            0,
-        )
-        for number in range(metadata.num_row_groups):
-            group = metadata.row_group(number)
+        run = RowGroups(path, path.relative_to(self.path).as_posix(), (), 0, keys)
+        size = rows = 0
+        for number, group in enumerate(groups):
             if run.groups and size + group.total_byte_size > _RUN_BYTES:
                 self._runs.append(run)
-                run, size = replace(run, groups=(), first=first), 0
+                run, size = replace(run, groups=(), first=rows), 0
             run = replace(run, groups=(*run.groups, number))
-            size, first = size + group.total_byte_size, first + group.num_rows
+            size, rows = size + group.total_byte_size, rows + group.num_rows
         self._runs.append(run)
 
     def partitions(self, names: Collection[str]) -> Partitions:
@@ -126,25 +110,24 @@ class ParquetFolder(Source):
                 "in others. Write it with one type."
             )
         read = partial(_partition, self._schema, frozenset(names))
-        return Partitions({}, [], self.runner).extended(
-            "mce-read", [(partial(read, run),) for run in self._runs]
-        )
+        return Partitions({}, [(partial(read, run),) for run in self._runs], self.runner)
 
     def may_hold_labels(self, name: str) -> bool:
         kind, types = self._schema.field(name).type, arrow("types")
         return not (types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind))
 
-    def lazy_column(self, names: Collection[str], job: Job[np.ndarray], name: str) -> Any:
+    def lazy_column(self, names: Collection[str], job: Job, name: str, check: Any) -> Any:
         frames = require("dask.dataframe", "dask", "A folder of Parquet files")
         series = Opaque(partial(_series, self._schema, frozenset(names), job, name))
-        return frames.from_map(series, self._runs, meta=(name, float), enforce_metadata=False)
+        column = frames.from_map(series, self._runs, meta=(name, float), enforce_metadata=False)
+        return column.map_partitions(lambda values, _: values, check, meta=(name, float))
 
     def check_destination(self, path: Path) -> None:
         """Refuse a place where the weighted rows would mix with other files."""
         if path.resolve().is_relative_to(self.path):
             raise InputError(f"{path} lies in the data of this problem. Write to another folder.")
         taken = path.exists() and (not path.is_dir() or any(path.iterdir()))
-        if taken or not path.parent.is_dir() or path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        if taken or not path.parent.is_dir() or path.suffix.lower() in TEXT_SUFFIXES:
             raise InputError(
                 f"Cannot write {path}: for a folder of data, --out writes Parquet files. Name a "
                 "new or empty folder, inside one that exists."
@@ -230,20 +213,17 @@ def _common_type(types: Collection[Any]) -> Any:
         return None
 
 
-def _partition(schema: Any, names: Collection[str], run: RowGroups) -> Any:
-    try:
-        return _Partition(run, run.read(schema, names))
-    except InputError as error:  # errors travel as values
-        return error.with_traceback(None)
+def _partition(schema: Any, names: Collection[str], run: RowGroups) -> Partition:
+    return run.partition(run.read(schema, names))
 
 
-def _series(schema: Any, names: Collection[str], job: Job[Any], name: str, run: RowGroups) -> Any:
+def _series(schema: Any, names: Collection[str], job: Job, name: str, run: RowGroups) -> Any:
     rows = run.read(schema, names, with_index=True)
     indexed = (rows.schema.pandas_metadata or {}).get("index_columns", ())
     frame = rows.select([each for each in indexed if isinstance(each, str)]).to_pandas()
     index = frame.index if len(frame) == len(rows) else None
     pandas = require("pandas", "frames", "A lazy column")
-    return pandas.Series(job(None, _Partition(run, rows)), index, name=name)
+    return pandas.Series(job(run.partition(rows)), index, name=name)
 
 
 def _write(schema: Any, name: str, run: RowGroups, weights: Any, path: Path) -> list[str]:

@@ -62,9 +62,9 @@ def write_outcomes(path: Path, space: Space, p: np.ndarray) -> None:
     _write(path, _extended(space.names, outcomes, "probability", p), CsvSettings())
 
 
-def write_rows(path: Path, sample: Sample, weights: Any) -> None:
+def write_rows(path: Path, sample: Any, weights: Any) -> None:
     """The rows of a sample's data file, in that file's notation, each with its weight."""
-    table: Any = sample.table
+    table = sample.table
     if sample.is_partitioned:
         return table.write(path, weights)
     if isinstance(table, CsvTable):

@@ -111,10 +111,34 @@ def test_a_statement_on_a_condition_too_rare_for_floats_is_not_called_met():
         Problem(sample, ["E(k) == 0.1", "E(k, given=k >= 900) == 950"]).solve()
 
 
-def test_files_that_are_rewritten_after_a_solve_are_refused(tmp_path):
+REWRITTEN = {
+    "shifted": lambda rows: rows + 1,
+    "one cell": lambda rows: rows.replace(99, 98),
+    "a row less": lambda rows: rows[rows.k != 70],
+    "none kept": lambda rows: rows - 100,
+}
+
+
+@pytest.mark.parametrize("rewrite", REWRITTEN.values(), ids=REWRITTEN)
+@pytest.mark.parametrize("statement", ["E(k) == 60", "E(k) <= 60"])
+def test_files_that_are_rewritten_after_a_solve_are_refused(tmp_path, statement, rewrite):
     frame = dask.dataframe.from_dict({"k": np.arange(100.0)}, 2)
-    frame.to_parquet(tmp_path)
-    solution = Problem(Sample(dask.dataframe.read_parquet(tmp_path)), "E(k) == 60").solve()
-    (frame + 1).to_parquet(tmp_path)
-    with pytest.raises(InputError, match="data changed"):
-        solution.evaluate("E(k)")
+    frame.to_parquet(tmp_path / "rows")
+    (tmp_path / "p.toml").write_text(f"data='rows'\nwhere='k >= 0'\nconstraints=['{statement}']")
+    sample = Sample(dask.dataframe.read_parquet(tmp_path / "rows"), "k >= 0")
+    solutions = [
+        each.solve() for each in (Problem(sample, statement), mce.load(tmp_path / "p.toml"))
+    ]
+    columns = [solution.weights() for solution in solutions]
+    rewrite(frame).to_parquet(tmp_path / "rows")
+    for solution, weights in zip(solutions, columns):
+        for ask in (
+            weights.compute,
+            solution.largest_weights,
+            lambda s=solution: s.evaluate("E(k)"),
+        ):
+            with pytest.raises(InputError, match="data changed"):
+                ask()
+        # Data that is too large to be held meanwhile is checked at the call.
+        with dask.config.set({"mce.keep-share": 0}), pytest.raises(InputError, match="changed"):
+            solution.weights()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,9 @@ from mce.extras import require
 
 dask = require("dask", "dask", "A sample in partitions")
 distributed = require("distributed", "dask", "A sample in partitions")
+Delayed = require("dask.delayed", "dask", "A sample in partitions").Delayed
 
-T = TypeVar("T")
-# A job is given the number of a partition, where that is known, and its value.
-Job = Callable[[int | None, Any], T]
+Job = Callable[[Any], Any]
 
 _FAN_IN = 8
 # The share of memory that kept values may fill. The rest is for reading and for temporaries.
@@ -65,49 +65,86 @@ class Runner:
         return size <= memory * dask.config.get("mce.keep-share", _KEEP_SHARE)
 
 
+def added(first: list[Any], second: list[Any]) -> list[Any]:
+    """Two lists added entry by entry. An error in place of an entry stays there."""
+    return [_first_error(pair) or pair[0] + pair[1] for pair in zip(first, second)]
+
+
 @dataclass(frozen=True)
 class Partitions:
-    """One value per partition, as the graph that makes it, so that a lost one can be made again."""
+    """One value per partition, as the task that makes it, so that a lost one can be made again.
+
+    A task is a function followed by keys of `graph`. The value None stands for a partition with no
+    rows, which no job sees.
+    """
 
     graph: dict[Any, Any]
-    keys: list[Any]
+    tasks: list[tuple[Any, ...]]
     runner: Runner
 
-    def then(self, job: Job[Any]) -> Partitions:
-        """The values that a job makes of these. Nothing runs yet."""
-        tasks = [(partial(_guarded, partial(job, n)), key) for n, key in enumerate(self.keys)]
-        return self.extended("mce-pass", tasks)
+    def then(self, job: Job) -> Partitions:
+        """The values that a job makes of these, in the same tasks. Nothing runs yet."""
+        tasks = [(partial(_chained, first, job), *keys) for first, *keys in self.tasks]
+        return replace(self, tasks=tasks)
 
-    def extended(self, label: str, tasks: Sequence[Any]) -> Partitions:
-        """The values of these tasks, which may name the present ones by their keys."""
-        name = f"{label}-{uuid.uuid4().hex}"
-        added = {(name, number): task for number, task in enumerate(tasks)}
-        return Partitions({**self.graph, **added}, list(added), self.runner)
-
-    def map(self, job: Job[T]) -> list[T]:
+    def map(self, job: Job) -> list[Any]:
         """One pass, which brings back each partition's small result."""
-        return self.then(job)._gathered()
+        results = self.runner.run(*self.then(job)._layer())
+        if (error := _first_error(results)) is not None:
+            raise error
+        return [result for result in results if result is not None]
 
-    def reduce(self, job: Job[T], combine: Callable[..., T]) -> T:
+    def reduce(self, job: Job, combine: Callable[[Any, Any], Any] = added) -> Any:
         """One pass, whose results the workers combine, always in the same order."""
-        level, task = self.then(job), partial(_guarded, combine)
-        while len(level.keys) > _FAN_IN:
-            groups = [level.keys[at : at + _FAN_IN] for at in range(0, len(level.keys), _FAN_IN)]
-            level = level.extended("mce-sum", [(task, *group) for group in groups])
-        return _guarded(combine, *level._gathered())
+        return total(self.then(job)._combined(combine, _FAN_IN).map(_same), combine)
+
+    def checked(self, job: Job, check: Job) -> Any:
+        """The same pass as a lazy value, which raises what `check` raises of the sum."""
+        graph, [key] = self.then(job)._combined(added, 1)._layer()
+        return dask.delayed(partial(_require, check), pure=False)(Delayed(key, graph))
 
     def kept(self) -> Partitions:
         """The same values, held in memory where they are made."""
-        return replace(self, graph=dict(zip(self.keys, self.runner.hold(self.graph, self.keys))))
+        graph, keys = self._layer()
+        held = dict(zip(keys, self.runner.hold(graph, keys)))
+        return Partitions(held, [(_same, key) for key in keys], self.runner)
 
-    def _gathered(self) -> list[Any]:
-        results = self.runner.run(self.graph, self.keys)
-        if (error := _first_error(results)) is not None:
-            raise error
-        return results
+    def _layer(self) -> tuple[dict[Any, Any], list[Any]]:
+        """The graph with the tasks in it, and their keys."""
+        name = f"mce-pass-{uuid.uuid4().hex}"
+        tasks = [(partial(_guarded, function), *keys) for function, *keys in self.tasks]
+        layer = {(name, number): task for number, task in enumerate(tasks)}
+        return self.graph | layer, list(layer)
+
+    def _combined(self, combine: Callable[[Any, Any], Any], most: int) -> Partitions:
+        """At most so many values, each combined from some neighbours by a tree of tasks."""
+        if len(self.tasks) <= most:
+            return self
+        (graph, keys), function = self._layer(), partial(_total, combine)
+        tasks = [(function, *keys[at : at + _FAN_IN]) for at in range(0, len(keys), _FAN_IN)]
+        return Partitions(graph, tasks, self.runner)._combined(combine, most)
 
 
-def _first_error(values: Sequence[Any]) -> Error | None:
+def total(values: Iterable[Any], combine: Callable[[Any, Any], Any] = added) -> Any:
+    """The values combined in order, or None if there are none."""
+    present = (value for value in values if value is not None)
+    return functools.reduce(combine, present, next(present, None))
+
+
+def _total(combine: Callable[[Any, Any], Any], *values: Any) -> Any:
+    return total(values, combine)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _chained(first: Callable[..., Any], job: Job, *inputs: Any) -> Any:
+    value = first(*inputs)
+    return None if value is None else job(value)
+
+
+def _first_error(values: Iterable[Any]) -> Error | None:
     return next((value for value in values if isinstance(value, Error)), None)
 
 
@@ -118,6 +155,12 @@ def _guarded(function: Callable[..., Any], *inputs: Any) -> Any:
             return _first_error(inputs) or function(*inputs)
     except Error as error:
         return error.with_traceback(None)
+
+
+def _require(check: Job, value: Any) -> None:
+    if isinstance(value, Error):
+        raise value
+    check(value)
 
 
 def connect(address: str) -> Any:

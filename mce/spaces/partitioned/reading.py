@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,18 @@ from mce.errors import InputError
 from mce.language.evaluation.values import evaluate
 from mce.language.expression.nodes import Event
 from mce.spaces.columns import MISSING, Column, code_dtype
-from mce.spaces.containers import as_table
 from mce.spaces.sample import Sample
 from mce.spaces.tables import DataTable, RowSubset
 
 Values = tuple[Any, ...]
+Names = Collection[str]
+
+
+class Partition(NamedTuple):
+    """The rows of one partition, and how to name one of them by its place in all the data."""
+
+    table: DataTable
+    describe: Callable[[int], str]
 
 
 @dataclass(frozen=True)
@@ -29,18 +36,14 @@ class Reader:
     """
 
     names: tuple[str, ...]
-    where: Event | None = None
-    params: Mapping[str, Any] = field(default_factory=dict)
-    labels: Mapping[str, Values | None] = field(default_factory=dict)
-    levels: Mapping[str, Values] = field(default_factory=dict)
+    where: Event | None
+    params: Mapping[str, Any]
+    labels: Mapping[str, Values | None]
+    levels: Mapping[str, Values]
 
-    def columns(self, names: Iterable[str]) -> set[str]:
-        """The columns to read for expressions in these."""
-        return {*names, *(() if self.where is None else self.where.names)}
-
-    def read(self, number: int | None, partition: Any) -> Part | None:
+    def read(self, partition: Partition) -> Part | None:
         """The rows that `where` keeps, if there are any."""
-        table: DataTable = _Relabelled(as_table(partition), number, self)
+        table: DataTable = _Relabelled(partition, self)
         if table.size and self.where is not None:
             kept = evaluate(self.where, Sample(table), self.params)
             table = RowSubset(table, np.flatnonzero(np.broadcast_to(kept, table.size)))
@@ -68,16 +71,13 @@ class Part(Sample):
 class _Relabelled(DataTable):
     """A partition's table, with the labels of the whole sample."""
 
-    def __init__(self, own: DataTable, number: int | None, reader: Reader) -> None:
+    def __init__(self, partition: Partition, reader: Reader) -> None:
         super().__init__()
-        self._own, self._number, self._labels = own, number, reader.labels
-        self.names, self.size = reader.names, own.size
+        (self._own, self._describe), self._labels = partition, reader.labels
+        self.names, self.size = reader.names, self._own.size
 
     def describe(self, row: int) -> str:
-        if self._own.names_its_file:
-            return self._own.describe(row)
-        partition = "its partition" if self._number is None else f"partition {self._number}"
-        return f"{self._own.describe(row)} of {partition}"
+        return self._describe(row)
 
     def _read(self, name: str) -> Column:
         column, labels = self._own.column(name), self._labels.get(name)
@@ -108,45 +108,36 @@ def _recoded(name: str, codes: np.ndarray, own: Values, agreed: Values) -> np.nd
 
 def changed_data(evidence: str) -> InputError:
     return InputError(
-        f"The data changed between two passes over it: {evidence}. It is read several times, so "
-        "it must stay the same. Write it to Parquet first, or persist it."
+        f"The data changed between two passes over it: {evidence}. If its files were rewritten, "
+        "solve again. If it differs at each reading, write it to Parquet first, or persist it."
     )
 
 
-@dataclass
-class Survey:
-    """The number of rows, and the labels and levels found in some columns."""
+class Survey(NamedTuple):
+    """The number of rows, and the labels and the levels found in some columns."""
 
-    size: int = 0
-    labels: dict[str, set[Any]] = field(default_factory=dict)
-    levels: dict[str, set[Any]] = field(default_factory=dict)
+    size: int
+    labels: dict[str, set[Any]]
+    levels: dict[str, set[Any]]
 
+    @classmethod
+    def of(cls, reader: Reader, labelled: Names, tabulated: Names, partition: Partition) -> Survey:
+        table, part = partition.table, reader.read(partition) if tabulated else None
+        labels = {name: set(table.column(name).labels or ()) for name in labelled if table.size}
+        levels = {} if part is None else {name: set(part.levels(name)[0]) for name in tabulated}
+        return cls(table.size, _union(labels, {}), _union(levels, {}))
 
-def survey(
-    reader: Reader,
-    labelled: Collection[str],
-    tabulated: Collection[str],
-    number: int | None,
-    partition: Any,
-) -> Survey:
-    table = as_table(partition)
-    found = Survey(table.size)
-    if table.size:
-        found.labels = {name: set(table.column(name).labels or ()) for name in labelled}
-    if tabulated and (part := reader.read(number, partition)) is not None:
-        found.levels = {name: set(part.levels(name)[0]) for name in tabulated}
-    return merged_surveys(found)
+    def merged(self, other: Survey) -> Survey:
+        labels, levels = _union(self.labels, other.labels), _union(self.levels, other.levels)
+        return Survey(self.size + other.size, labels, levels)
 
 
-def merged_surveys(*surveys: Survey) -> Survey:
-    whole = Survey(sum(each.size for each in surveys))
-    for each in surveys:
-        for union, found in ((whole.labels, each.labels), (whole.levels, each.levels)):
-            for name, values in found.items():
-                union.setdefault(name, set()).update(values)
-                if len(union[name]) > limits.MAX_CLUSTER_LEVELS:
-                    raise InputError(
-                        f"Column {name!r} has more than {limits.MAX_CLUSTER_LEVELS:,} distinct "
-                        "values, the limit for labels and tables on Dask. Group them first."
-                    )
-    return whole
+def _union(first: dict[str, set[Any]], second: dict[str, set[Any]]) -> dict[str, set[Any]]:
+    union = first | {name: values.union(first.get(name, ())) for name, values in second.items()}
+    for name, values in union.items():
+        if len(values) > limits.MAX_CLUSTER_LEVELS:
+            raise InputError(
+                f"Column {name!r} has more than {limits.MAX_CLUSTER_LEVELS:,} distinct "
+                "values, the limit for labels and tables on Dask. Group them first."
+            )
+    return union

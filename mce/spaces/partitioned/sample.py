@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from mce.errors import InputError
 from mce.language.expression.nodes import Event
 from mce.language.statements.margins import Margin
 from mce.spaces.base import Params
 from mce.spaces.columns import in_order
-from mce.spaces.partitioned.reading import Reader, Values, merged_surveys, survey
+from mce.spaces.partitioned.partitions import Job, Partitions
+from mce.spaces.partitioned.reading import Names, Partition, Reader, Survey, Values
 from mce.spaces.partitioned.sources import Source, source_of
 from mce.spaces.sample import Sample
 
@@ -68,41 +71,54 @@ class PartitionedSample(Sample):
         statistics = (getattr(constraint, "statistic", None) for constraint in constraints)
         names = {name for each in statistics if isinstance(each, Margin) for name in each.names}
         if names and (self.where is None or not self.where.parameters):
-            self.reader((), names.intersection(self.names))
+            self._surveyed((), names.intersection(self.names))
 
     def labels(self, name: str) -> Values | None:
-        return self.reader([name]).labels.get(name)
+        self._surveyed([name], ())
+        return self._labels.get(name)
 
     def levels(self, name: str) -> tuple[Values, bool]:
-        return self.reader((), [name]).levels[name], False
+        self._surveyed((), [name])
+        return self._levels[name], False
 
-    def reader(self, names: Collection[str], tabulated: Collection[str] = ()) -> Reader:
-        """The reader for expressions in some columns, and for tables of some."""
-        reader = self._reader()
-        needed = set(map(self._known, sorted(reader.columns([*tabulated, *names]))))
+    def parts(self, names: Names, tabulated: Names = ()) -> Partitions:
+        """Each partition's kept rows, ready for expressions in some columns and tables of some."""
+        columns = self._surveyed(names, tabulated)
+        return self.table.partitions(columns).then(self._reader(columns).read)
+
+    def lazy_column(self, names: Names, job: Job, name: str, check: Any) -> Any:
+        """A job's value for each kept row, and 0 for the others, once the lazy check has passed."""
+        columns = self._surveyed(names, ())
+        spread = partial(_spread_out, self._reader(columns), job)
+        return self.table.lazy_column(columns, spread, name, check)
+
+    def _surveyed(self, names: Names, tabulated: Names) -> set[str]:
+        """All the columns to read, once their labels and the tables' levels have been found."""
+        columns = set(map(self._known, sorted(self._with_where([*tabulated, *names]))))
         unseen = [name for name in tabulated if name not in self._levels]
         # Levels are those of the kept rows, so the labels in `where` have to come first.
-        if unseen and (first := self._unlabelled(reader.columns(()))):
+        if unseen and (first := self._unlabelled(self._with_where(()))):
             self._survey(first, ())
-        if (labelled := self._unlabelled(needed)) or unseen:
+        if (labelled := self._unlabelled(columns)) or unseen:
             self._survey(labelled, unseen)
-        return self._reader(needed)
+        return columns
 
-    def _reader(self, names: Collection[str] | None = None) -> Reader:
-        labels, levels = (
-            {name: values for name, values in known.items() if names is None or name in names}
-            for known in (self._labels, self._levels)
-        )
-        return Reader(self.names, self.where, self._params, labels, levels)  # type: ignore[arg-type]
+    def _with_where(self, names: Names) -> set[str]:
+        return {*names, *(() if self.where is None else self.where.names)}
+
+    def _reader(self, columns: set[str]) -> Reader:
+        labels = {name: self._labels[name] for name in columns & self._labels.keys()}
+        levels = {name: self._levels[name] for name in columns & self._levels.keys()}
+        return Reader(self.names, self.where, self._params, labels, levels)
 
     def _unlabelled(self, names: set[str]) -> list[str]:
         unknown = sorted(names - self._labels.keys())
         return [name for name in unknown if self.table.may_hold_labels(name)]
 
-    def _survey(self, labelled: Collection[str], tabulated: Collection[str]) -> None:
-        reader = self._reader()
-        partitions = self.table.partitions(reader.columns([*labelled, *tabulated]))
-        found = partitions.reduce(partial(survey, reader, labelled, tabulated), merged_surveys)
+    def _survey(self, labelled: Names, tabulated: Names) -> None:
+        columns = self._with_where([*labelled, *tabulated])
+        job = partial(Survey.of, self._reader(columns), labelled, tabulated)
+        found = self.table.partitions(columns).reduce(job, Survey.merged)
         self._size = found.size
         if not found.size or (tabulated and not found.levels):
             raise self.none_kept()
@@ -113,3 +129,11 @@ class PartitionedSample(Sample):
         if self.where is None or self._size == 0:
             return InputError("A sample needs at least one row, and this data has none.")
         return super().none_kept()
+
+
+@np.errstate(all="ignore")
+def _spread_out(reader: Reader, job: Job, partition: Partition) -> np.ndarray:
+    values = np.zeros(partition.table.size)
+    if (part := reader.read(partition)) is not None:
+        values[part.table.rows] = job(part)
+    return values
