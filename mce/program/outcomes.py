@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -95,10 +94,12 @@ class Block:
         entries = _WIDE_BLOCK_ENTRIES if for_gram and self.features.is_wide else _BLOCK_ENTRIES
         longest = max(min(entries // self.features.width, _BLOCK_OUTCOMES), 256 if for_gram else 32)
         count = -(-self.size // longest)
+        order = None if for_gram else self.features.quickest_order()
         if count == 1:
-            return [self]
+            return [self if order is None else self.take(order)]
         step = -(-self.size // (count + count % 2))
-        return [self.take(slice(at, at + step)) for at in range(0, self.size, step)]
+        runs = [slice(at, at + step) for at in range(0, self.size, step)]
+        return [self.take(run if order is None else order[run]) for run in runs]
 
     def members(self, members: Index) -> Block:
         """The block for some members of a batch."""
@@ -136,6 +137,12 @@ class Outcomes:
         """Whether every k-th outcome is a fair sample, which fails in a product's order."""
         return not self.in_memory or self.blocks[0].features.exchangeable
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the blocks are long enough for a Gram matrix that BLAS runs in parallel."""
+        several = self.in_memory and len(self.blocks) > 1
+        return several and self._for_gram and self.blocks[0].features.is_wide
+
     def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
         """`function(block, *arguments)` for every block, in order."""
         blocks = self.blocks
@@ -162,7 +169,7 @@ class Outcomes:
         return results
 
     def _is_worth_threads(self) -> bool:
-        if _THREADS == 1 or not self.blocks or (self._for_gram and self.blocks[0].features.is_wide):
+        if _THREADS == 1 or not self.blocks or self.is_wide:
             return False
         return self.size * (self.blocks[0].features.width + 3) >= _THREADED_ENTRIES
 
@@ -186,11 +193,10 @@ class Outcomes:
         return Outcomes(blocks, self._for_gram)
 
     def without_gram(self) -> Outcomes:
-        """The same outcomes in the blocks and order that suit passes with no Gram matrix."""
-        if self.blocks[0].features.is_wide:
-            return Outcomes([part for block in self.blocks for part in block.split(False)], False)
-        orders = [(block, block.features.quickest_order()) for block in self.blocks]
-        return Outcomes([b if order is None else b.take(order) for b, order in orders], False)
+        """The same outcomes in the blocks that suit passes with no Gram matrix."""
+        if not self.exchangeable:
+            return self
+        return Outcomes([part for block in self.blocks for part in block.split(False)], False)
 
     def transform_and_map(
         self, function: Callable[..., tuple[Block, T]], *arguments: Any
@@ -300,6 +306,8 @@ def keep(block: Block, chosen: Array) -> Block | None:
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int) -> Any:
     """One pool for each process, since threads do not survive a fork."""
+    from concurrent.futures import ThreadPoolExecutor
+
     return ThreadPoolExecutor(_THREADS - 1, thread_name_prefix="mce")

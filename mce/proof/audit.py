@@ -44,9 +44,8 @@ def audit(program: Program, theta: Array, limit: Limit = STRICT) -> Audit:
     """
     bound = program.binding_bound(theta)
     share = _SHARE if program.size > _WHOLE else 1
-    outcomes, parts = program.outcomes.transform_and_map(
-        _examine, program.direction, theta, bound, share
-    )
+    outcomes = program.outcomes.without_gram() if program.outcomes.is_wide else program.outcomes
+    outcomes, parts = outcomes.transform_and_map(_examine, program.direction, theta, bound, share)
     attained, spread, divergence, balance = added(parts)
     spread[0] = attained[0]
     # A soft row is at its optimum when it falls short of its target by variance·θ.

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mce.program.arrays import Array, Index
+from mce.program.arrays import Array, Index, plain
 from mce.program.features.base import Features
 from mce.program.features.dense import Dense
 from mce.program.features.margins import spans
@@ -101,7 +101,7 @@ class Affine(Features):
 
     def scores(self, theta: Array) -> Array:
         scores = self.raw.scores(theta[1:])
-        scores += theta[0] - self.centre[:, 0].dot(theta[1:])
+        scores += plain(theta[0] - self.centre[:, 0].dot(theta[1:]))
         return scores
 
     def moments(self, p: Array) -> Array:

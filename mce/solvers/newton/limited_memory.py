@@ -15,9 +15,8 @@ from mce.solvers.newton.steps import Newton
 
 # The past steps that correct the preconditioner.
 _MEMORY = 10
-# The error to aim at, relative to a row's deviation. The certificate passes this on its first,
-# cheapest estimate of that deviation.
-_ACCURACY = 4e-12
+# The error to aim at, relative to a row's deviation: a tenth of the certificate's limit.
+_ACCURACY = 1e-11
 # The steps over which the rate of convergence is measured.
 _WINDOW = 5
 

@@ -53,7 +53,6 @@ class Iterate:
     theta: Array
     settled: Array
     dependent: Array
-    drifted: bool = False  # see Newton.drifted
     ran_away: bool = False  # whether Φ fell further than it can on a feasible program
 
 
@@ -79,7 +78,7 @@ def iterate(
             steady &= reach < persistence.largest
             if len(active) == members == _count(steady):
                 settled.fill(True)
-                return Iterate(point.theta + step, settled, stepper.dependent, stepper.drifted)
+                return Iterate(point.theta + step, settled, stepper.dependent)
             moving, alive, steady = np.array([moving & alive, alive, steady]).reshape(3, -1)
             idle += ~(moving | (length > persistence.progress))
             done = steady | ~alive | (idle > _PATIENCE) | last
@@ -95,7 +94,7 @@ def iterate(
                 stepper.keep(rest)
         point = _search(program, point, step, decrement, stepper.curved, persistence)
     ran_away = bool(-np.inf < point.value[0] <= -_ceiling(program))
-    return Iterate(theta, settled, stepper.dependent, stepper.drifted, ran_away)
+    return Iterate(theta, settled, stepper.dependent, ran_away)
 
 
 def _is_alive(program: Program, value: Any) -> Any:

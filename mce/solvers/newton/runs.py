@@ -11,7 +11,7 @@ from mce.errors import InputError
 from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
 from mce.program.arrays import Array
-from mce.program.features import PerMember
+from mce.program.features import Affine, PerMember
 from mce.program.features.mixed_precision import in_mixed_precision
 from mce.program.outcomes import Outcomes
 from mce.solvers.newton import proportional
@@ -42,10 +42,10 @@ _CORRELATED = 1.5
 # Between these numbers of entries, dense features get a copy in single precision: fewer stay in
 # cache, and more would take too much memory. It blurs the dual's value by the third number.
 _MIXED_FROM, _MIXED_TO, _MIXED_NOISE = 1 << 22, 1 << 27, 1e-7
-# Features that lie more deviations than this from 0 would lose too many of their seven digits.
-_OFFSET = 6
-# Nor may their size be more decades than this from 1, for the range of single precision.
+# The features' size may not be more decades than this from 1, for the range of single precision.
 _DECADES = 12
+# An exact pass after this decrement leaves errors of 1e-4 times those of single precision.
+_ANCHORED = 1e-8
 # From this many rows, the members of a batch share one Hessian.
 _SHARED_HESSIAN_ROWS = 12
 _SHARED_PASSES = 50
@@ -166,26 +166,36 @@ def _without_hessian(program: Program, start: Array | None, cost: float) -> Iter
     entries = program.size * features.width
     whole, theta = program, _origin(program, start)
     program = replace(program, outcomes=program.outcomes.without_gram())
-    diagonal = Diagonal(program, theta)
-    if features.is_dense and not diagonal.understatement(program, theta) < _CORRELATED:
+    diagonal = Diagonal(whole if features.is_dense else program, theta)
+    if features.is_dense and not diagonal.understatement(whole, theta) < _CORRELATED:
         return None
     stepper = LimitedMemory(diagonal, int(min(_STEPS_SPENT * cost + 10, _MOST_PASSES)))
     persistence = replace(_PLAIN, iterations=stepper.passes)
-    size = diagonal.deviations
-    suits = ((np.abs(program.centre) <= _OFFSET * size) & (abs(np.log10(size)) < _DECADES)).all()
+    suits = features.is_dense and (abs(np.log10(diagonal.deviations)) < _DECADES).all()
     if _MIXED_FROM <= entries <= _MIXED_TO and suits and start is None:
-        blocks = program.outcomes.blocks
-        if (mixed := in_mixed_precision([block.features for block in blocks], size)) is not None:
-            blocks = [replace(block, features=each) for block, each in zip(blocks, mixed)]
-            program = replace(program, outcomes=Outcomes(blocks, for_gram=False))
-            persistence = replace(persistence, noise=_MIXED_NOISE)
-    result = _run(program, theta, stepper, persistence)
+        result = _in_mixed_precision(program, stepper, persistence)
+    else:
+        result = _run(program, None if start is None else theta, stepper, persistence)
     result.dependent = cast(Array, DeferredRows(whole, result.theta))
     return result
 
 
+def _in_mixed_precision(
+    program: Program, stepper: LimitedMemory, persistence: Persistence
+) -> Iterate:
+    """Nearly all the way in single precision, one exact pass, and the rest of the way."""
+    blocks, persistence = program.outcomes.blocks, replace(persistence, noise=_MIXED_NOISE)
+    mixed = in_mixed_precision([cast(Affine, block.features) for block in blocks])
+    blocks = [replace(block, features=each) for block, each in zip(blocks, mixed)]
+    program = replace(program, outcomes=Outcomes(blocks, for_gram=False))
+    near = _run(program, None, stepper, replace(persistence, enough=_ANCHORED, steady=np.inf))
+    for each in mixed:
+        each.is_anchoring = True
+    return _run(program, near.theta, stepper, persistence) if near.settled[0] else near
+
+
 def _run(
-    program: Program, theta: Array, stepper: LimitedMemory, persistence: Persistence
+    program: Program, theta: Array | None, stepper: LimitedMemory, persistence: Persistence
 ) -> Iterate:
     return iterate(program, evaluate(program, theta, False), stepper, stepper.scale(), persistence)
 

@@ -40,7 +40,6 @@ class Newton:
 
     curved = True  # whether the next pass should bring the Hessian
     tolerance = 1e-14  # a step with a smaller decrement leaves no error worth another pass
-    drifted = False  # whether the multipliers kept moving after the statements were all but met
     gave_up = False  # whether more steps of this kind would be wasted
     is_last = False  # whether the step is known to leave no error, whatever its decrement
     _corrected = _CORRECTED
