@@ -31,6 +31,7 @@ class Dependence(NamedTuple):
     is_smooth: Array  # the multipliers give the slope, between any steps
     is_stepwise: Array  # the value jumps, as with an event on a finite space
     in_prior: Array
+    prior: Any  # as an expression, if it was text
     is_convex: bool  # all of them enter the targets alone, linearly
     jumps: list[Singular]  # those whose places depend on the parameters
 
@@ -64,7 +65,7 @@ class Dependence(NamedTuple):
         convex = convex and not any(isinstance(s.parts[0], FreeVariance) for s in model.statements)
         smooth = (listed | ~jumps) & np.array([name not in others for name in names])
         priors = np.array([name in in_prior for name in names])
-        return cls(smooth, jumps & listed, priors, convex, places if listed else [])
+        return cls(smooth, jumps & listed, priors, prior, convex, places if listed else [])
 
 
 def _jumps(expressions: list[Expression], names: Sequence[str]) -> list[Singular]:

@@ -7,7 +7,6 @@ from contextlib import suppress
 import numpy as np
 
 from mce import progress
-from mce.compiling.model import params_text
 from mce.errors import SolverError
 from mce.parameters.jumps import best_step
 from mce.parameters.profile import Profile, Trial
@@ -74,13 +73,9 @@ def _by_slopes(profile: Profile, trial: Trial, free: Array, enough: float) -> Tr
         profile.accept(trial, better)
         trial, last = better, decrement
     raise SolverError(
-        f"The free parameters did not settle; they were last at {_place(profile, trial)}. The "
+        f"The free parameters did not settle; they were last at {profile.text(trial.point)}. The "
         "divergence may have its infimum at a limit of them, or at a kink."
     )
-
-
-def _place(profile: Profile, trial: Trial) -> str:
-    return params_text(dict(zip(profile.names, trial.point)))
 
 
 def _line_search(profile: Profile, trial: Trial, step: Array, decrement: float) -> Trial | None:

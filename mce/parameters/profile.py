@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mce.backends import backend_for
-from mce.compiling.model import Model, Params
+from mce.compiling.model import Model, Params, params_text
 from mce.errors import Error, InfeasibleError, InputError, NotAttainedError, SolverError
 from mce.language.calculus import derivative
 from mce.language.expression.nodes import Expression, literal
-from mce.language.text.resolving import parse_expression
+from mce.language.statements.queries import Measure
 from mce.parameters.dependence import Dependence
 from mce.program.arrays import Array
 from mce.results.duals import optimal_value, prices
@@ -53,6 +53,15 @@ class Profile:
     def values(self, point: Array) -> dict[str, Any]:
         return {**self.params, **dict(zip(self.names, point.tolist()))}
 
+    def text(self, point: Array) -> str:
+        return params_text(dict(zip(self.names, point)))
+
+    def prior(self, point: Array) -> Measure | None:
+        """The normalised prior, if it is defined and proper there."""
+        with suppress(Error):
+            return self._backend.prior_measure(self.model, self.values(point))
+        return None
+
     def solved(self, point: Array, near: Solution | None = None) -> Solution | None:
         """The solution, or None where there is none or its divergence is infinite."""
         try:
@@ -87,10 +96,7 @@ class Profile:
         theta = prices(solution)
         slope = -theta @ self._row_slopes(solution).means(solution, theta)
         for index in np.flatnonzero(self.dependence.in_prior & self.dependence.is_smooth):
-            prior = self.model.prior
-            if isinstance(prior, str):
-                prior = parse_expression(prior, self.model.space.names)
-            score = _log_derivative(prior, self.names[index])
+            score = _log_derivative(self.dependence.prior, self.names[index])
             proper = self._backend.prior_measure(self.model, solution.params)
             slope[index] += 0.0 if proper is None else proper.expect(score)
             slope[index] -= solution._measure().expect(score)

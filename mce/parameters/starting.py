@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mce.backends import backend_for
-from mce.compiling.model import Model, params_text
+from mce.compiling.model import Model
 from mce.errors import Error, InfeasibleError, InputError, SolverError
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Parameter, Variable
@@ -24,69 +24,58 @@ from mce.program.arrays import Array
 
 # The sd of the softened equalities in each round of the penalty method, in units of their spread.
 _SOFTNESS = (1.0, 0.1, 1e-2, 1e-3)
-_MOST_STEPS, _MOST_DAMPINGS = 50, 10
-# A step that changes the statements' terms by this share is rounding.
-_SETTLED = 1e-13
+# Relative steps of the differences in each round of a fit. Long ones see across a flat stretch.
+_DIFFERENCES = (0.1, 1e-7)
+_MOST_EVALUATIONS = 100
 
 
 def first_trial(profile: Profile) -> Trial:
     """At the given values; or those that the prior fits best; or those a penalty method finds."""
-    given = np.array([profile.params.get(name, np.nan) for name in profile.names])
-    points = [given, np.full(len(given), np.nan)] if np.isfinite(given).any() else [given]
-    for point in points:
-        point = point if np.isfinite(point).all() else _fitted_to_prior(profile, point)
+    for point in _starts(profile):
         if (trial := profile.at(point)) is not None:
             return trial
-        _refuse_if_hopeless(profile)
+        # A conflict among statements that no free parameter enters stands at all their values.
+        if isinstance(failure := profile.failure, InfeasibleError):
+            clashing = [profile.model.constraints[at] for at in failure.conflict]
+            if replace(profile.model, constraints=clashing).parameters().isdisjoint(profile.names):
+                raise failure
+    if isinstance(profile.failure, InputError):
+        raise profile.failure
+    raise SolverError(
+        "No values of the free parameters were found at which the statements hold with a finite "
+        f"divergence. Give other starting values in params. At {profile.text(point)}: "
+        f"{profile.failure or 'the divergence is infinite.'}"
+    )
+
+
+def _starts(profile: Profile) -> Iterator[Array]:
+    given = np.array([profile.params.get(name, np.nan) for name in profile.names])
+    if np.isfinite(given).any():
+        yield _fitted_to_prior(profile, given) if np.isnan(given).any() else given
+    yield (point := _fitted_to_prior(profile, np.full(len(given), np.nan)))
     for softness in _SOFTNESS:
         with suppress(Error):
             soft = Profile(_softened(profile, point, softness), profile.params, profile.names)
             if (trial := soft.at(point)) is not None:
                 soft.restart(trial)
-                point = descend(soft, trial, enough=1e-6).point
-                if (trial := profile.at(point)) is not None:
-                    return trial
-    if isinstance(profile.failure, InputError):
-        raise profile.failure
-    tried = params_text(dict(zip(profile.names, point)))
-    raise SolverError(
-        "No values of the free parameters were found at which the statements hold with a finite "
-        f"divergence. Give other starting values in params. At {tried}: "
-        f"{profile.failure or 'the divergence is infinite.'}"
-    )
-
-
-def _refuse_if_hopeless(profile: Profile) -> None:
-    """A conflict among statements that no free parameter enters stands at all their values."""
-    failure, model = profile.failure, profile.model
-    if isinstance(failure, InfeasibleError):
-        clashing = replace(model, constraints=[model.constraints[at] for at in failure.conflict])
-        if clashing.parameters().isdisjoint(profile.names):
-            raise failure
+                yield (point := descend(soft, trial, enough=1e-6).point)
 
 
 def _comparisons(model: Model) -> list[Comparison]:
-    return [
-        each
-        for each in model.constraints
-        if isinstance(each, Comparison) and not isinstance(each.statistic, Margin)
-    ]
+    stated = (each for each in model.constraints if isinstance(each, Comparison))
+    return [each for each in stated if not isinstance(each.statistic, Margin)]
 
 
 def _fitted_to_prior(profile: Profile, given: Array) -> Array:
     """The values at which the prior comes nearest to the statements, where `given` is nan."""
-    model, backend = profile.model, backend_for(profile.model)
     point, unknown = np.where(np.isnan(given), 1.0, given), np.isnan(given)
-    prior: Measure | None = None
-    with suppress(Error):
-        prior = backend.prior_measure(model, profile.values(point))
-    if prior is None:
+    if (prior := profile.prior(point)) is None:
         return point
     if (moving := unknown & profile.dependence.is_stepwise).any():
         # Each jump starts in the midst of the outcomes, as a quantile does at the mean.
         distance, gradient = distances(profile, point)
         point[moving] -= least_squares(gradient[:, moving], distance)
-    for stated in _comparisons(model):  # a parameter that is a whole target is read off
+    for stated in _comparisons(profile.model):  # a parameter that is a whole target is read off
         for target in (stated.lower, stated.upper):
             if isinstance(target, Parameter) and target.name in profile.names:
                 index = profile.names.index(target.name)
@@ -94,10 +83,7 @@ def _fitted_to_prior(profile: Profile, given: Array) -> Array:
                     value = np.mean(value_of(stated.statistic, prior, profile.values(point)))
                     point[index], unknown[index] = value if np.isfinite(value) else 1.0, False
     unknown &= ~profile.dependence.is_stepwise
-    if not unknown.any():
-        return point
-    point = _first_guess(profile, prior, point, unknown)
-    return _gauss_newton(profile, point, unknown)
+    return _least_misses(profile, prior, point, unknown) if unknown.any() else point
 
 
 def _is_fixed(stated: Comparison, profile: Profile) -> bool:
@@ -110,79 +96,40 @@ def _is_fixed(stated: Comparison, profile: Profile) -> bool:
     return used.isdisjoint(profile.names) and not profile.dependence.in_prior.any()
 
 
-def _misses(profile: Profile, point: Array) -> Array:
-    """By how much the prior misses each statement; nan where it cannot be said."""
-    model, params, found = profile.model, profile.values(point), [np.empty(0)]
-    try:
-        measure = backend_for(model).prior_measure(model, params)
-        if measure is None:
-            return np.array(np.nan)
-        for stated in _comparisons(model):
-            value = value_of(stated.statistic, measure, params)
-            ends = (evaluate_constant(end, params) for end in (stated.lower, stated.upper))
-            with np.errstate(all="ignore"):
-                found.append(np.ravel(value - np.clip(value, *ends)))
-    except Error:
-        return np.array(np.nan)
-    return np.concatenate(found)
-
-
-def _first_guess(profile: Profile, prior: Measure, point: Array, unknown: Array) -> Array:
-    guesses = [np.where(unknown, x, point) for x in (1, 0, 0.5, *_locations(profile.model, prior))]
-    costs = [np.abs(_misses(profile, guess)).sum() for guess in guesses]
-    return guesses[int(np.nan_to_num(costs, nan=np.inf).argmin())]
-
-
 @np.errstate(all="ignore")
-def _gauss_newton(profile: Profile, point: Array, unknown: Array) -> Array:
-    """Least squares on the misses, damped by Deuflhard's test, which no choice of units affects."""
-    misses, axes = _misses(profile, point), np.eye(len(point))[unknown]
-    for _ in range(_MOST_STEPS):
-        if not np.isfinite(misses).all():
-            break
-        jacobian = np.transpose([_rate(profile, point, axis, misses) for axis in axes])
-        sizes = np.abs(jacobian) @ np.abs(point[unknown]) + np.abs(misses)
-        sizes[sizes == 0] = 1
-        jacobian /= sizes[:, None]
-        step, reach = -least_squares(jacobian, misses / sizes), np.linalg.norm(jacobian, axis=0)
-        length = np.linalg.norm(step * reach)
-        if not length > _SETTLED:
-            break
-        for share in 0.25 ** np.arange(_MOST_DAMPINGS):
-            moved = point + share * step @ axes
-            after = _misses(profile, moved)
-            if not np.isfinite(after).all():
-                continue
-            left = least_squares(jacobian, after / sizes)
-            if np.linalg.norm(left * reach) < (1 - share / 4) * length:
-                point, misses = moved, after
-                break
-        else:
-            break
+def _least_misses(profile: Profile, prior: Measure, point: Array, unknown: Array) -> Array:
+    """Least squares on what the prior misses the statements by, from the best of a few guesses."""
+    from scipy import optimize
+
+    def misses(values: Any, sizes: Any = 1.0) -> Array:
+        point[unknown] = values
+        params, found = profile.values(point), [np.zeros(1)]
+        with suppress(Error):
+            if (measure := profile.prior(point)) is not None:
+                for stated in _comparisons(profile.model):
+                    value = value_of(stated.statistic, measure, params)
+                    ends = (evaluate_constant(end, params) for end in (stated.lower, stated.upper))
+                    found.append(np.ravel(value - np.clip(value, *ends)))
+                return np.concatenate(found) / sizes
+        return np.nan * np.atleast_1d(sizes)
+
+    guesses = [np.full(unknown.sum(), x) for x in (1.0, 0.0, 0.5, *_locations(profile, prior))]
+    best = min(guesses, key=lambda guess: np.nan_to_num(np.abs(misses(guess)).sum(), nan=np.inf))
+    for step in _DIFFERENCES:
+        # A statement's unit is its miss, and what a change of the parameters by a tenth adds.
+        first, shifts = misses(best), np.diag(np.where(best, best, 1) / 10)
+        sizes = np.abs(first) + sum(np.nan_to_num(abs(misses(best + h) - first)) for h in shifts)
+        options = {"gtol": None, "xtol": 1e-12, "max_nfev": _MOST_EVALUATIONS, "diff_step": step}
+        with suppress(ValueError):  # the misses, or their differences, are not finite
+            units = (np.where(sizes > 0, sizes, 1),)
+            best = optimize.least_squares(misses, best, x_scale="jac", args=units, **options).x
+    point[unknown] = best
     return point
 
 
-def _rate(profile: Profile, point: Array, axis: Array, misses: Array) -> Array:
-    """A central difference of the misses, at a step that moves them by far more than rounding."""
-    step, rate = 1e-4 * (abs(point @ axis) or 1.0), np.zeros(len(misses))
-    for _ in range(_MOST_DAMPINGS):
-        above, below = (_misses(profile, point + sign * step * axis) for sign in (1, -1))
-        if not np.isfinite(above - below).all():
-            step /= 100
-            continue
-        rate = (above - below) / (2 * step)
-        if (np.abs(above + below - 2 * misses) > np.abs(above - below) + np.abs(misses)).any():
-            step /= 100
-        elif (np.abs(above - below) <= 1e-7 * np.abs(misses)).all():
-            step *= 1e3
-        else:
-            break
-    return rate
-
-
-def _locations(model: Model, prior: Measure) -> list[float]:
+def _locations(profile: Profile, prior: Measure) -> list[float]:
     """The prior means of the variables that share a statement with a parameter."""
-    rows = [part for each in model.statements for part in each.parts if isinstance(part, Row)]
+    rows = [p for each in profile.model.statements for p in each.parts if isinstance(p, Row)]
     names = {name for row in rows if row.feature.parameters for name in row.feature.names}
     found = []
     for name in sorted(names)[:8]:
@@ -193,18 +140,16 @@ def _locations(model: Model, prior: Measure) -> list[float]:
 
 def _softened(profile: Profile, point: Array, softness: float) -> Model:
     """The model with its hard equalities as penalties, so that every point is feasible."""
-    model, params = profile.model, profile.values(point)
-    prior = backend_for(model).prior_measure(model, params)
+    model, prior = profile.model, profile.prior(point)
 
     def soft(part: Any) -> Any:
         if not (isinstance(part, Row) and part.lower is part.upper and part.sd is None):
             return part
         if prior is None:
-            spread = np.abs(evaluate_constant(part.lower, params))
+            spread = np.abs(evaluate_constant(part.lower, profile.values(point)))
         else:
             spread = prior.expect(abs(part.feature - prior.expect(part.feature)))
-        usable = np.isfinite(spread) & (spread > 0)
-        sd = softness * np.where(usable, spread, 1.0)
+        sd = softness * np.where(np.isfinite(spread) & (spread > 0), spread, 1.0)
         return replace(part, sd=sd if sd.ndim else float(sd))
 
     statements = [replace(each, parts=tuple(map(soft, each.parts))) for each in model.statements]
