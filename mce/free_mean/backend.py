@@ -8,16 +8,8 @@ from typing import Any
 
 from mce.compiling.model import Model, Params
 from mce.errors import Error, InfeasibleError, SolverError
-from mce.free_mean.floors import Variances
-from mce.free_mean.solving import (
-    Optimum,
-    is_as_good,
-    linear_model,
-    optimum,
-    refuse,
-    violation,
-    violations,
-)
+from mce.free_mean.solving import is_as_good, optimum, refuse, remarks
+from mce.free_mean.variances import Variances
 from mce.proof.pass_rule import limit_needed
 from mce.results.solution import Solution
 from mce.results.verdict import ClaimFacts
@@ -36,27 +28,28 @@ class WithFreeMeans:
         self, model: Model, params: Params, method: str, solver: str, start: Any = None
     ) -> Solution:
         variances = Variances(model)
-        found = self._optimum(variances, params, solver)
-        linear = linear_model(variances, found.solution._measure(), params)
+        found, search = self._optimum(variances, params, solver)
+        linear = variances.linear_model(found._measure(), params)
         solution = self._backend.solve(linear, params, method, solver)
-        measure, certificate = solution._measure(), solution.certificate
-        residual = max(certificate.residual, violation(variances, measure, params))
-        limit = max(certificate.limit, found.solution.certificate.limit)
-        if not (residual <= limit.value and is_as_good(solution, found.solution)):
+        certificate = solution.certificate
+        residual = max(certificate.residual, variances.violation(solution))
+        limit = max(certificate.limit, found.certificate.limit)
+        if not (residual <= limit.value and is_as_good(solution, found)):
             raise SolverError(
                 f"The variance misses its bound by {residual:.1e} at the best mean that was found. "
                 "State the mean."
             )
         limit = limit_needed(residual, certificate.gap, limit)
-        solution._revise(
-            certificate=replace(certificate, residual=residual, limit=limit),
-            remarks=solution._fit.remarks + found.remarks,
-            is_global=found.is_global,
-            is_unique=found.is_unique,
-        )
+        solution._revise(certificate=replace(certificate, residual=residual, limit=limit))
+        if search is not None:
+            solution._revise(
+                remarks=solution._fit.remarks + remarks(search),
+                is_global=search.is_global,
+                is_unique=search.tie is None,
+            )
         return solution
 
-    def _optimum(self, variances: Variances, params: Params, solver: str) -> Optimum:
+    def _optimum(self, variances: Variances, params: Params, solver: str) -> Any:
         def solve(model: Model, values: Params, start: Any) -> Solution:
             return self._backend.solve(model, values, model.quickest_method, solver, start)
 
@@ -73,19 +66,16 @@ class WithFreeMeans:
         if facts.measure is None:
             return facts
         with suppress(Error):
-            linear = linear_model(variances, facts.measure, params)
+            linear = variances.linear_model(facts.measure, params)
             other = self._backend.solve(linear, params, linear.quickest_method, "CLARABEL")
-            feasible = (
-                violation(variances, other._measure(), params) <= other.certificate.limit.value
-            )
-            if feasible and is_as_good(other, solution):
+            if variances.hold_in(other) and is_as_good(other, solution):
                 nearer = self._backend.measure_claim(linear, claim, params, other)
                 facts = nearer if nearer.distance < facts.distance else facts
-        found = violations(variances, facts.measure, params)
+        found = variances.violations(facts.measure, params)
         return replace(facts, violations={**facts.violations, **found})
 
     def to_cvxpy(self, model: Model, params: Params) -> Any:
         """The linear program at the optimal means."""
         variances = Variances(model)
-        measure = self._optimum(variances, params, "CLARABEL").solution._measure()
-        return self._backend.to_cvxpy(linear_model(variances, measure, params), params)
+        measure = self._optimum(variances, params, "CLARABEL")[0]._measure()
+        return self._backend.to_cvxpy(variances.linear_model(measure, params), params)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 
 from mce.errors import Error
-from mce.free_mean.floors import Mean
+from mce.free_mean.variances import Mean
 from mce.language.expression.nodes import Expression
 from mce.program.arrays import Array
 from mce.results.solution import Solution

@@ -6,21 +6,13 @@ optimum under the first whenever its mean is m, which leaves a root to be found.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from mce.compiling.model import Model, Params
 from mce.errors import SolverError
-from mce.language.expression.nodes import Event, Expression, Parameter, literal
-from mce.language.lowering.free_variance import FreeVariance
-from mce.language.statements.queries import value_of
-from mce.language.statements.statistics import E
-from mce.program.arrays import LAST_BITS
+from mce.free_mean.variances import Mean
 from mce.results.solution import Solution
-from mce.spaces.priors import weighted
 
 # Solves a model with no free mean at some parameters, from an earlier solution or None.
 Solver = Callable[[Model, Params, Any], Solution]
@@ -29,69 +21,6 @@ Solver = Callable[[Model, Params, Any], Solution]
 _MOST_ROUNDS = 200
 # The mean lies within one drift of a centre; doubling only covers rounding and other floors.
 _MOST_DOUBLINGS = 10
-
-
-@dataclass(frozen=True, eq=False)
-class Mean:
-    """A free mean, and the name of the parameter that stands for it."""
-
-    name: str
-    feature: Expression
-    condition: Event | None
-
-    def of(self, solution: Solution, power: float = 1.0, centre: float = 0.0) -> float:
-        """The mean of (f − centre)^power."""
-        deviation = self.feature - centre
-        statistic = E(deviation if power == 1 else deviation**power, self.condition)
-        return float(value_of(statistic, solution._measure(), solution.params))
-
-    def drift(self, solution: Solution) -> tuple[float, float]:
-        """How far the mean is from its centre, and the distance that is only the solver's error."""
-        centre = solution.params[self.name]
-        spread = np.sqrt(self.of(solution, 2.0, centre))
-        noise = solution.certificate.limit.value / 10 * spread + LAST_BITS * abs(centre)
-        return self.of(solution, 1.0, centre), noise
-
-
-class Variances:
-    """A model's statements about variances with free means."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        parts = {statement.position: statement.parts[0] for statement in model.statements}
-        self.parts = {at: part for at, part in parts.items() if isinstance(part, FreeVariance)}
-        self.means: dict[Hashable, Mean] = {}
-        for part in self.parts.values():
-            for key, feature in part.means:
-                name = f"free mean {len(self.means)}"
-                self.means.setdefault(key, Mean(name, feature, part.condition))
-
-    def means_of(self, part: FreeVariance) -> list[Mean]:
-        """One for each component."""
-        return [self.means[key] for key, _ in part.means]
-
-    def extremes(self, mean: Mean, params: Params) -> list[float] | None:
-        """The least and greatest value of a feature with no condition, on outcomes in memory."""
-        space = self.model.space
-        if space.is_continuous or space.is_partitioned or mean.condition is not None:
-            return None
-        uniform = weighted(space, None, params)
-        return [float(uniform.quantile(mean.feature, level)) for level in (0, 1)]
-
-    def centre(self, part: FreeVariance, values: Params | None = None) -> Expression:
-        """The statement's means as parameters, or at their values."""
-        names = [mean.name for mean in self.means_of(part)]
-        centres = [Parameter(name) if values is None else values[name] for name in names]
-        return literal(centres if part.feature.width else centres[0])
-
-    def stating(self, linear: Callable[[FreeVariance], Any], *more: Any) -> Model:
-        """The model with a linear statement in the place of each of these."""
-        constraints = list(self.model.constraints)
-        for position, part in self.parts.items():
-            # Messages about it should show the statement as the user wrote it.
-            stated = constraints[position]
-            constraints[position] = linear(part).changed(source=str(stated), label=stated.label)
-        return self.model.stating([*constraints, *more])
 
 
 def under_floors(

@@ -9,7 +9,7 @@ import numpy as np
 
 from mce.compiling.model import Model, Params
 from mce.free_mean.cuts import Cut
-from mce.free_mean.floors import Mean, Variances
+from mce.free_mean.variances import Mean, Variances
 from mce.language.calculus import derivative, singular_points
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.trees import walk

@@ -18,8 +18,9 @@ from mce.compiling.model import Params
 from mce.errors import InfeasibleError, NotAttainedError, SolverError, UnboundedError
 from mce.free_mean import invariance
 from mce.free_mean.cuts import Cut
-from mce.free_mean.floors import Mean, Solver, Variances, under_floors
+from mce.free_mean.floors import Solver, under_floors
 from mce.free_mean.invariance import Shift
+from mce.free_mean.variances import Mean, Variances
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Parameter
 from mce.language.lowering.free_variance import FreeVariance
@@ -54,6 +55,7 @@ class MeanSearch:
             for position, part in variances.parts.items()
             if variances.means_of(part) == [mean] and part.bound(ceiling=True) is not None
         }
+        self._is_soft = any(part.sd is not None for part in self._ceilings.values())
         self._model = variances.stating(self._linear)
         self._cuts: list[Cut] = []
         self._covered: list[tuple[float, float]] = []  # by each cut, in order
@@ -118,7 +120,7 @@ class MeanSearch:
 
     @property
     def _deviation(self) -> float | None:
-        """The greatest standard deviation that the ceilings allow, if one of them says."""
+        """The standard deviation that the ceilings allow, or aim at, if one of them says."""
         bounds = [
             evaluate_constant(part.bound(ceiling=True), self._params) / part.weight
             for part in self._ceilings.values()
@@ -179,7 +181,7 @@ class MeanSearch:
 
     def _explore(self, lo: float, hi: float) -> None:
         """Solve in the middle. If that is infeasible, try to rule out the whole interval."""
-        if self._visit((lo + hi) / 2).value == np.inf:
+        if self._visit((lo + hi) / 2).value == np.inf and not self._is_soft:
             relaxed = self._cut((lo + hi) / 2, (hi - lo) / 2 * (1 + LAST_BITS))
             if relaxed.solution is not None and relaxed.value < self._level:
                 self._visit_mean_of(relaxed)
@@ -200,7 +202,7 @@ class MeanSearch:
         distance = max(abs(edge - middle), deviation or 1e-3 * abs(middle) or 1.0)
         outward, condition = side * self.mean.feature, self.mean.condition
         implied = [E(outward, condition) >= side * edge]
-        if deviation:
+        if deviation and not self._is_soft:
             # Cantelli's inequality: most of the mass lies within a few deviations of the mean.
             share = 1 / (1 + (2 * deviation / distance) ** 2)
             implied.insert(0, P(outward >= side * edge - distance / 2, condition) >= share)

@@ -89,11 +89,8 @@ def _expressions(model: Model) -> tuple[list[Expression], list[Expression], set[
     others: set[str] = set()
     for statement in model.statements:
         for part in statement.parts:
-            if isinstance(part, FreeVariance):
-                features += [part.feature, part.rest, part.condition]
-                targets += [part.lower, part.upper]
-            elif isinstance(part, Row):
-                features.append(part.feature)
+            if isinstance(part, Row | FreeVariance):
+                features += [part.feature, part.condition, getattr(part, "rest", None)]
                 targets += [part.lower, part.upper]
                 others.update(getattr(part.sd, "parameters", ()))
             else:

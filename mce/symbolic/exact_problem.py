@@ -250,7 +250,7 @@ def _rows(
                 (part.lower, part.upper) if part.sd is None else (part.lower, part.upper, part.sd)
             )
             yield Row(position, event, *[read(float(table.flat[index])) for table in tables])
-    elif isinstance(part, FreeVariance) and part.condition is None and part.rest is None:
+    elif isinstance(part, FreeVariance) and part.condition is part.rest is part.sd is None:
         for index in range(part.feature.width or 1):
             weight = entry(part.weight, index)
             bounds = [entry(bound, index) / weight for bound in (part.lower, part.upper)]

@@ -104,3 +104,25 @@ def test_normal_laws_tie_under_statements_that_several_meet(more):
     found = Problem(LINE, ["Var(x) == 2", *more]).solve()
     assert found.is_global and not found.is_unique
     assert_allclose(found.entropy, np.log(4 * np.pi * np.e) / 2)
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse"])
+@pytest.mark.parametrize(("target", "sd"), [(0.2, 0.05), (1, 1), (5, 0.3), (9, 1)])
+def test_a_soft_variance_matches_a_scan(target, sd, direction):
+    soft, prior = f"(Var(x) == {target}).soft({sd})", [1, 5, 1, 1, 4, 1]
+    pinned = Problem(DIE, ["E(x) == m", soft], prior, direction)
+
+    def objective(solution):
+        return solution.divergence + ((solution.evaluate("Var(x)") - target) / sd) ** 2 / 2
+
+    found = Problem(DIE, soft, prior, direction).solve()
+    means = [*np.linspace(1.2, 5.8, 24), *(found.evaluate("E(x)") + np.array([-1e-3, 0, 1e-3]))]
+    scan = [objective(pinned.solve({"m": mean}, "newton")) for mean in means]
+    assert found.is_global
+    assert_allclose(objective(found), min(scan), rtol=1e-9)
+
+
+def test_a_soft_variance_on_the_line():
+    found = Problem(LINE, "(Var(x) == 2).soft(1)").solve()  # 1/(2 v) = v - 2
+    assert found.is_global and not found.is_unique
+    assert_allclose(found.evaluate("Var(x)"), 1 + np.sqrt(1.5))

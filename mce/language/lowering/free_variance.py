@@ -24,7 +24,7 @@ from mce.language.statements.statistics import E
 
 @dataclass(eq=False, slots=True)
 class FreeVariance(Unpinned):
-    """Bounds on weight·Var(feature) + E(rest), both given the condition."""
+    """Bounds on weight·Var(feature) + E(rest), both given the condition. With `sd`, a target."""
 
     feature: Expression
     condition: Event | None
@@ -32,12 +32,13 @@ class FreeVariance(Unpinned):
     rest: Expression | None
     lower: Amount
     upper: Amount
+    sd: Amount | None
 
     @classmethod
     def of(cls, constraint: Comparison) -> FreeVariance | None:
         """The constraint in this form, if it has it."""
         terms: Terms = constraint.statistic.terms
-        if constraint.sd is not None or constraint.statistic.is_nested:
+        if constraint.statistic.is_nested:
             return None
         if any(t.kind not in ("E", "P", "Var", "Std") for _, t in terms):
             return None
@@ -46,13 +47,16 @@ class FreeVariance(Unpinned):
         if len(spreads) != 1 or len(conditions) != 1:
             return None
         term, bounds = spreads[0], bounds_of(constraint)
+        if constraint.sd is not None and (term.kind == "Std" or term.given is not None):
+            return None
         if term.kind == "Std":
             terms, bounds = standard_deviation_bounds(constraint, bounds)
         weight = next(weight for weight, each in terms if each is term)
         if isinstance(weight, Expression) or not (np.all(weight > 0) or np.all(weight < 0)):
             return None
         rest = [times(w, each.operands[0]) for w, each in terms if each is not term]
-        return cls(term.operands[0], term.given, weight, add(*rest) if rest else None, *bounds[:2])
+        others = add(*rest) if rest else None
+        return cls(term.operands[0], term.given, weight, others, *bounds[:2], constraint.sd)
 
     @property
     def means(self) -> list[tuple[Hashable, Expression]]:
@@ -68,9 +72,14 @@ class FreeVariance(Unpinned):
     def about(
         self, centre: Any, *, floor: bool = True, ceiling: bool = True, slack: Any = 0.0
     ) -> Comparison:
-        """The linear statement with (f − centre)² − slack for the variance, on the given sides."""
+        """The linear statement with (f − centre)² − slack for the variance, on the given sides.
+
+        A soft statement has both sides or neither. Its multiplier's sign shows which one acts.
+        """
         feature = times(self.weight, plus((self.feature - centre) ** 2, -slack))
         statistic = E(feature if self.rest is None else feature + self.rest, self.condition)
+        if self.sd is not None and (floor or ceiling):
+            return Comparison(statistic, "==", self.lower, self.lower).changed(sd=self.sd)
         low, high = (floor, ceiling) if np.all(self.weight > 0) else (ceiling, floor)
         lower = self.lower if low else -math.inf
         return Comparison(statistic, "between", lower, self.upper if high else math.inf)
