@@ -47,7 +47,3 @@ def component_name(statement: Statement, index: int, scope: Any) -> str:
     levels = [scope.levels(name)[0] for name in statistic.names]
     cell = np.unravel_index(index, [len(values) for values in levels])
     return f"{statistic}[{', '.join(value_text(values[i]) for values, i in zip(levels, cell))}]"
-
-
-def statistic_component(statistic: Any, index: int) -> Any:
-    return statistic.component(index)

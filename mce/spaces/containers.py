@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ class ArrayTable(DataTable):
 
     def __init__(self, array: Any) -> None:
         super().__init__()
-        self.size, self._array = array.shape[0], array
+        self.size, self.names, self._array = array.shape[0], _numbered(array.shape[1]), array
         if self.is_sparse:
             buffers = array.data, array.indices, array.indptr
             if sum(buffer.nbytes for buffer in buffers) <= SMALL_BYTES:
@@ -72,10 +72,6 @@ class ArrayTable(DataTable):
             self._array = array.copy("K")
         else:
             self._watches = [Watch(array, self.names)]
-
-    @cached_property
-    def names(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple([f"x{position}" for position in range(self._array.shape[1])])
 
     def _read(self, name: str) -> Column:
         return from_array(name, self._array[:, self.positions[name]])
@@ -166,7 +162,7 @@ def as_table(data: Any) -> DataTable:
         return data
     if is_labelled(data) and isinstance(data, Mapping):
         return DictTable(data)
-    if isinstance(data, list | tuple):
+    if isinstance(data, (list, tuple)):
         if data and all(isinstance(row, Mapping) for row in data):
             names = dict.fromkeys(name for row in data for name in row)
             return DictTable({name: [row.get(name) for row in data] for name in names})
@@ -199,6 +195,11 @@ def read_column(name: str, values: Any) -> Column:
     if isinstance(values, np.ndarray):
         return from_array(name, values)
     return frames.from_series(name, values)
+
+
+@lru_cache(maxsize=8)
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple([f"x{position}" for position in range(count)])
 
 
 def _is_plain(values: Any) -> bool:

@@ -25,7 +25,6 @@ class DataTable:
     is_partitioned = False  # whether the rows stay on Dask workers
     is_sparse = False
     is_one_array = False  # whether `matrix` is a selection that takes no work
-    names_its_file = False  # whether `describe` says which file of a folder a row is in
     missing_remedy = "Fill it in, or leave that row out of the data."
 
     def __init__(self) -> None:

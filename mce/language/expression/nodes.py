@@ -60,14 +60,18 @@ class Expression(Operators["Expression", "Event"]):
     )  # fmt: skip
 
     def __init__(self, op: str, args: tuple[Expression, ...] = (), detail: Any = None) -> None:
-        names = parameters = NOTHING
         if len(args) > 2:
             names = NOTHING.union(*[arg.names for arg in args])
             parameters = NOTHING.union(*[arg.parameters for arg in args])
         elif args:
             first, last = args[0], args[-1]
-            names = first.names | last.names if last.names else first.names
-            parameters = first.parameters | last.parameters
+            names, parameters = first.names or last.names, first.parameters or last.parameters
+            if last.names and last.names is not names:
+                names = names | last.names
+            if last.parameters:
+                parameters = parameters | last.parameters
+        else:
+            names = parameters = NOTHING
         self.args: tuple[Expression, ...] = args
         self.names: frozenset[str] = names
         self.parameters: frozenset[str] = parameters
@@ -79,9 +83,8 @@ class Expression(Operators["Expression", "Event"]):
         for arg in args:
             size += arg.size
             steep = steep or arg.is_steep
-            below = arg.depth if op == "add" == arg.op else arg.depth + 1
-            if below > depth:
-                depth = below
+            if arg.depth >= depth:
+                depth = arg.depth if op == "add" == arg.op else arg.depth + 1
             if arg.width is not None:
                 width = common_width(width, arg.width)
         if depth > limits.MAX_EXPRESSION_DEPTH:
@@ -156,16 +159,16 @@ class Expression(Operators["Expression", "Event"]):
         operand = self._operand(other)
         if operand is NotImplemented:
             return operand
-        if type(other) is not float and type(other) is not int:
+        if not operand.names and type(other) is not float and type(other) is not int:
             _require_number(other, operand)
         left, right = (operand, self) if reflected else (self, operand)
+        if op in ("mul", "div", "pow", "mod"):
+            return Expression(op, (left, right))
         if op == "add":
             return add(left, right)
         if op == "matmul":
             return _inner_product(left, right)
-        if op == "floordiv":
-            return Expression("floor", (left / right,))
-        return add(left, -right) if op == "sub" else Expression(op, (left, right))
+        return add(left, -right) if op == "sub" else Expression("floor", (left / right,))
 
     def _compare(self, op: str, other: Any) -> Event:
         operand = self._operand(other)
@@ -249,13 +252,16 @@ class Applied(Expression):
 
 
 class Sum(Expression):
-    """A flat sum. Terms are gathered on first use, so adding them one by one takes linear time."""
+    """A flat sum. Sums in it are opened on first use, so adding term by term takes linear time."""
 
     __slots__ = ("_parts",)
 
     def __init__(self, op: str, args: tuple[Expression, ...], detail: Any = None) -> None:
         self._parts = args
-        self._describe(op, args, detail)
+        if Sum in map(type, args):
+            self._describe(op, args, detail)
+        else:
+            Expression.__init__(self, op, args)
 
     def __getattr__(self, attribute: str) -> Any:
         if attribute not in ("args", "names", "parameters"):
@@ -290,16 +296,19 @@ class Constant(Leaf):
     """
 
     __slots__ = ("exact",)
+    exact: Any
 
     def __init__(self, value: Any) -> None:
         width = None
-        if isinstance(value, list | tuple | range) or getattr(value, "shape", None):
+        if type(value) is float:
+            self.exact = value
+        elif type(value) is int and abs(value) < LARGEST_WHOLE:
+            self.exact = value = float(value)
+        elif isinstance(value, list | tuple | range) or getattr(value, "shape", None):
             items, value = getattr(value, "exact_items", None) or value, to_vector(value)
             width = len(value)
             formed = value.dtype.kind == "f" and _has_forms(items, value)
             self.exact = [_exact_scalar(item) for item in items] if formed else value
-        elif type(value) is float:
-            self.exact = value
         else:
             self.exact = _exact_scalar(value)
             value = float(self.exact) if isinstance(self.exact, float) else self.exact
@@ -448,7 +457,7 @@ def _rows(matrix: Any) -> list[Any]:
 
 def add(*terms: Expression) -> Expression:
     """The flat sum of the terms, without zeros."""
-    kept = tuple(t for t in terms if t.op != "constant" or not _is_zero(t))
+    kept = tuple([t for t in terms if t.op != "constant" or not _is_zero(t)])
     return Sum("add", kept) if len(kept) > 1 else (kept or terms)[0]
 
 

@@ -14,7 +14,7 @@ from mce.language.expression.nodes import Event, Expression, add, as_expression
 from mce.language.expression.trees import walk
 from mce.language.expression.vectors import components
 from mce.language.lowering.parts import Row
-from mce.language.statements.amounts import Amount, equals, is_open, over, plus, times
+from mce.language.statements.amounts import Amount, equals, is_finite, is_open, over, plus, times
 from mce.language.statements.constraints import Comparison
 from mce.language.statements.margins import Margin
 from mce.language.statements.statistics import Functional, Statistic
@@ -49,7 +49,11 @@ class Linear(NamedTuple):
 def bounds_of(constraint: Comparison) -> Bounds:
     """A comparison's checked bounds, with the statistic's constant term moved into them."""
     lower, upper, statistic = constraint.lower, constraint.upper, constraint.statistic
-    if not (_holds(lower, lambda b: b < math.inf) and _holds(upper, lambda b: b > -math.inf)):
+    if lower is upper:
+        is_sound = is_finite(lower)
+    else:
+        is_sound = _holds(lower, lambda b: b < math.inf) and _holds(upper, lambda b: b > -math.inf)
+    if not is_sound:
         raise InputError("The target must be a finite number, not nan or inf.")
     if constraint.relation == "between" and _same(lower, upper):
         upper = lower

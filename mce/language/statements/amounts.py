@@ -14,6 +14,7 @@ from mce.language.expression.literals import to_vector
 from mce.language.expression.nodes import STATISTIC, Expression, as_expression
 from mce.language.expression.vectors import components
 from mce.language.usage_errors import SpellingError, brief
+from mce.limits import MAX_VECTOR_WIDTH
 
 Amount: TypeAlias = "float | np.ndarray | Expression"
 
@@ -25,7 +26,7 @@ def as_amount(value: Any) -> Amount:
     if type(value) is np.float64 or (type(value) is int and abs(value) < 1e15):
         return float(value)
     if type(value) is np.ndarray and value.dtype == float and value.ndim == 1:
-        return to_vector(value)
+        return value.copy() if 0 < len(value) <= MAX_VECTOR_WIDTH else to_vector(value)
     expression = as_expression(value)
     if STATISTIC in expression.parameters:
         raise SpellingError(
@@ -114,4 +115,4 @@ def is_finite(amount: Amount) -> bool:
     """Whether an amount is finite, as far as is known without its parameters."""
     if isinstance(amount, float):
         return math.isfinite(amount)
-    return isinstance(amount, Expression) or bool(np.isfinite(amount).all())
+    return isinstance(amount, Expression) or np.count_nonzero(np.isfinite(amount)) == amount.size
