@@ -17,14 +17,14 @@ import numpy as np
 
 from mce.compiling.model import Model, Params, batch_size, members_of
 from mce.compiling.pieces import bounds_of, pieces_of
-from mce.continuous.certificate import Optimum
+from mce.continuous.certificate import Fitted
 from mce.continuous.driver import Stall, Start, optimum
-from mce.continuous.fitting import linear_form, misses, program_of
 from mce.continuous.objective import reported_divergence
 from mce.continuous.polynomials import majorant
 from mce.continuous.settings import SETTINGS
 from mce.continuous.solution import ContinuousSolution
 from mce.continuous.system import System, Table, tabulate
+from mce.continuous.tilting import Tilted, linear_form
 from mce.continuous.translation import system_of
 from mce.errors import Error, InputError, SolverError
 from mce.language.expression.nodes import Expression
@@ -97,7 +97,8 @@ def solve_batch(model: Model, params: Params, pending: np.ndarray) -> list[Membe
             system = system_of(model, values)
             lower, upper, sd = (part[:, pending] for part in bounds)
             batch = replace(system, lower=lower, upper=upper, sd=sd)
-            if members := _solve_near(optimum(system, None, _stop), batch, pending):
+            best = optimum(system, None, _stop)
+            if isinstance(best, Fitted) and (members := _solve_near(best, batch, pending)):
                 members.divergence = reported_divergence(model, values, system, members.objective)
                 found.append(members)
                 solved = members.positions
@@ -111,7 +112,7 @@ def _stop(stall: Stall) -> None:
         raise SolverError("This member needs a diagnosis.")
 
 
-def _solve_near(anchor: Optimum, batch: System, positions: np.ndarray) -> Members | None:
+def _solve_near(anchor: Fitted, batch: System, positions: np.ndarray) -> Members | None:
     """Those members that are near the anchor, and pass. `batch` has a column of bounds for each."""
     system, table, level = anchor.system, anchor.fit.table, anchor.fit.form[0]
     is_plain = anchor.fit.system is system and system.bounded.all() and not len(anchor.dependent)
@@ -159,7 +160,7 @@ def _fit(
     system: System, table: Table, batch: System, forms: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scores that meet each member's targets on a table, and which of them settled."""
-    one, lower = program_of(system, table), batch.lower
+    one, lower = Tilted.of(system, table, forms[1:, 0]).program(), batch.lower
     upper = lower if (lower == batch.upper).all() else batch.upper
     program = Program.around(
         one.outcomes, one.direction, lower, upper, table.origin[:, None], batch.sd, one.log_total
@@ -176,7 +177,7 @@ def _measured(batch: System, table: Table, forms: np.ndarray) -> tuple[np.ndarra
     p = np.exp(table.features.T @ theta + table.log_prior[:, None] + forms[0])
     mass = p.sum(axis=0)
     means = table.features @ p / mass
-    miss = misses(batch, origin, theta, means)
+    miss = batch.misses(origin, theta, means)
     aims = means - miss
     sizes = [
         np.einsum("nb,nb->b", abs(f[:, None] - aim), p) for f, aim in zip(table.features, aims)
@@ -190,7 +191,7 @@ def _measured(batch: System, table: Table, forms: np.ndarray) -> tuple[np.ndarra
     return verdict.residual, verdict.gap, objective, binding
 
 
-def _envelopes(anchor: Optimum, least: np.ndarray, most: np.ndarray) -> Iterator[Expression]:
+def _envelopes(anchor: Fitted, least: np.ndarray, most: np.ndarray) -> Iterator[Expression]:
     """Densities that are above every one whose multipliers lie between these, quickest first."""
     system, fit, halves = anchor.system, anchor.fit, (most - least) / 2
     features, middle = system.centred(system.targets), np.append(fit.form[0], least + halves)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from mce.continuous.fitting import Tilted, linear_form, misses
 from mce.continuous.polynomials import Basis
 from mce.continuous.settings import SETTINGS
 from mce.continuous.system import LEAST_LOG_PRIOR, System
+from mce.continuous.tilting import Tilted, linear_form
 from mce.language.expression.nodes import Event, Expression
-from mce.proof.pass_rule import LOOSEST, STRICT, Limit, judge, limit_needed
+from mce.proof.pass_rule import LOOSEST, Limit, judge, limit_needed
 from mce.quadrature.rule import ONE, Density, Moments, Rule, prepare
 from mce.solvers.newton.links import SMALL_POWER
-from mce.solvers.newton.redundancy import NONE
 
 _ROUNDED = "rounding in the formula's largest terms allows no less"
 
@@ -40,34 +41,59 @@ class Optimum:
     passed: bool
     residual: float
     gap: float
-    quadrature: float
+    quadrature: float | None
     limit: Limit
-    fit: Tilted  # on the final rule, in the basis in which it was solved
-    basis: Basis
     moments: Moments
     forcing: np.ndarray  # a mask of the rows that force zeros
-    dependent: np.ndarray = field(default_factory=lambda: NONE)
+    dependent: np.ndarray
+
+    @property
+    def rule(self) -> Rule | None:
+        """The one on which it was found, if it has one."""
+        return None
+
+
+@dataclass(frozen=True)
+class Fitted(Optimum):
+    """An optimum that was found on one rule. Its `fit` is in the basis in which it was solved."""
+
+    fit: Tilted
+    basis: Basis
 
     @property
     def rule(self) -> Rule:
         return self.fit.table.rule
 
 
-def verify(system: System, basis: Basis, fit: Tilted, limit: Limit | None = None) -> Optimum:
+class _Verdict(NamedTuple):
+    passed: bool
+    residual: float
+    gap: float
+    limit: Limit
+
+
+def verify(system: System, basis: Basis, fit: Tilted, limit: Limit | None = None) -> Fitted:
     """Integrate the density as it will be returned, on a rule of its own, and judge it.
 
     The residual is that of the stated features. The gap is the same in any basis, and is summed in
     the fit's, where its terms do not cancel.
     """
-    table, theta, noise = fit.table, basis.to_stated(fit.theta), fit.noise
-    density = table.rule.independent(fit.expression, max(4 * table.rule.tolerance, noise))
+    rule, theta, noise = fit.table.rule, basis.to_stated(fit.theta), fit.noise
+    density = rule.independent(fit.expression, max(4 * rule.tolerance, noise))
     moments, own, means, sizes = _measured(system, theta, fit, density)
     if system.divergence.has_pole and not moments.negative and _form_turns_negative(fit):
         moments = moments._replace(negative=True)
-    whole, solved = basis.whole(fit.theta), fit.system.bounded
-    changes = abs(own - fit.means)[solved] / np.maximum(fit.sizes[solved], 1e-300)
-    mean_score = fit.level.intercept(system.divergence) + float(whole @ own) + fit.mean_log_factor
-    candidate = Optimum(
+    whole, limit = basis.whole(fit.theta), limit or rule.limit
+    mean_score = (
+        fit.level.intercept(system.divergence) + float(whole.dot(own)) + fit.mean_log_factor
+    )
+    gap = abs(float(whole.dot(fit.system.misses(fit.table.origin, fit.theta, own))))
+    judged = partial(_judged, system, density, moments, (theta, means, sizes), mean_score, gap)
+    if not (verdict := judged(limit)).passed and 8 * noise > limit.value:
+        verdict = judged(Limit(min(10 ** np.ceil(np.log10(8 * noise)), LOOSEST.value), _ROUNDED))
+    changes = (abs(own - fit.means) / (fit.sizes + 1e-300))[fit.system.rows]
+    (implied,) = (system.bounded > fit.system.bounded).nonzero()
+    return Fitted(
         system,
         density,
         theta,
@@ -75,42 +101,39 @@ def verify(system: System, basis: Basis, fit: Tilted, limit: Limit | None = None
         means,
         sizes,
         mean_score,
-        passed=False,
-        residual=np.nan,
-        gap=abs(float(whole @ misses(fit.system, table.origin, fit.theta, own))),
-        quadrature=float(changes.max(initial=abs(moments.mass - 1))),
-        limit=limit or getattr(table.rule, "limit", STRICT),
-        fit=fit,
-        basis=basis,
+        *verdict[:3],
+        quadrature=float(max([abs(moments.mass - 1), *changes.tolist()])),
+        limit=verdict.limit,
         moments=moments,
         forcing=np.zeros(len(theta), bool),
-        dependent=np.append(fit.dependent, np.flatnonzero(system.bounded & ~solved)),
+        dependent=np.concatenate([fit.dependent, implied]),
+        fit=fit,
+        basis=basis,
     )
-    judged = _judged(candidate, candidate.gap)
-    if not judged.passed and 8 * noise > candidate.limit.value:
-        raised = Limit(min(10 ** np.ceil(np.log10(8 * noise)), LOOSEST.value), _ROUNDED)
-        return _judged(replace(candidate, limit=raised), candidate.gap)
-    return judged
 
 
 def _measured(
     system: System, theta: np.ndarray, fit: Tilted, density: Density
 ) -> tuple[Moments, np.ndarray, np.ndarray, np.ndarray]:
     """One pass for the means of the fit's features, and the means and sizes of the stated ones."""
-    table, solved, stated = fit.table, fit.system.bounded, system.bounded
-    features = list(compress(table.expressions, solved))
-    # A residual is relative to the distance from the bound that binds.
-    bounds = np.where(theta > 0, system.lower, np.where(theta < 0, system.upper, system.targets))
-    bounds = np.where(np.isfinite(bounds), bounds, system.targets)
-    if fit.system.features is not system.features or (bounds != table.origin).any():
-        features += compress(system.centred(bounds), stated)
+    table, bounds = fit.table, system.targets
+    if not system.is_exact:  # a residual is relative to the distance from the bound that binds
+        binding = np.where(theta > 0, system.lower, np.where(theta < 0, system.upper, bounds))
+        bounds = np.where(np.isfinite(binding), binding, bounds)
+    features = list(compress(table.expressions, fit.system.bounded.tolist()))
+    solved, first_stated = len(features), 0
+    if fit.system.features is not system.features or np.count_nonzero(bounds != table.origin):
+        first_stated = solved
+        features += compress(system.centred(bounds), system.bounded)
     moments = density.moments(features, precise=table.origin is not fit.system.targets)
-    if (rare := moments.sizes < SETTINGS.underflowing).any() and 0.5 < moments.mass < 2:
+    if np.count_nonzero(rare := moments.sizes < SETTINGS.underflowing) and 0.5 < moments.mass < 2:
         moments = _rescaled(table.rule, density, features, rare)
-    own, (means, sizes) = np.zeros(len(theta)), np.full((2, len(theta)), np.nan)
-    own[solved] = moments.means[: np.count_nonzero(solved)]
-    last = slice(len(features) - np.count_nonzero(stated), None)
-    means[stated], sizes[stated] = moments.means[last], moments.sizes[last]
+    own, means, sizes = np.array([[0.0], [np.nan], [np.nan]]).repeat(len(theta), axis=1)
+    own[fit.system.rows] = moments.means[:solved]
+    means[system.rows], sizes[system.rows] = (
+        moments.means[first_stated:],
+        moments.sizes[first_stated:],
+    )
     return moments, own, means + (bounds - system.targets), sizes
 
 
@@ -135,9 +158,10 @@ def _rescaled(
 def _stated_weights(system: System, basis: Basis, fit: Tilted) -> np.ndarray:
     """λ0 and the λj on the features as they were stated."""
     weights = fit.form
-    weights[0] -= weights[1:] @ fit.table.origin
-    weights[1:] = basis.to_stated(weights[1:])
-    weights[0] -= weights[1:] @ (system.targets - fit.system.targets)
+    weights[0] -= weights[1:].dot(fit.table.origin)
+    if fit.system is not system:
+        weights[1:] = basis.to_stated(weights[1:])
+        weights[0] -= weights[1:] @ (system.targets - fit.system.targets)
     if system.domain.marginals:  # their factors take up the constant
         weights[0] = 0.0
     return weights + 0.0
@@ -163,28 +187,38 @@ def certify(system: System, optimum: Optimum) -> Optimum:
         moments = optimum.density.moments([system.centred(system.targets)[row]])
         if moments.error <= optimum.limit.value:
             means[row], sizes[row] = moments.means[0], moments.sizes[0]
-    gap = optimum.gap * max(abs(_divergence(optimum)), 1.0)
     bounds = replace(optimum.system, lower=system.lower, upper=system.upper, sd=system.sd)
-    return _judged(replace(optimum, system=bounds, means=means, sizes=sizes), gap)
+    gap = optimum.gap * max(abs(_divergence(bounds, optimum.mean_score)), 1.0)
+    measured = optimum.moments, (optimum.theta, means, sizes), optimum.mean_score, gap
+    verdict = _judged(bounds, optimum.density, *measured, optimum.limit)
+    return replace(optimum, system=bounds, means=means, sizes=sizes, **verdict._asdict())
 
 
-def _divergence(optimum: Optimum) -> float:
+def _divergence(system: System, mean_score: float) -> float:
     """The size against which the gap is measured. Near α = 0 it is not known yet; 0 is stricter."""
-    alpha = optimum.system.divergence.alpha
-    return optimum.mean_score / alpha if abs(alpha) >= SMALL_POWER else 0.0
+    alpha = system.divergence.alpha
+    return mean_score / alpha if abs(alpha) >= SMALL_POWER else 0.0
 
 
-def _judged(candidate: Optimum, gap: float) -> Optimum:
-    system, moments, rows = candidate.system, candidate.moments, candidate.system.bounded
-    marginal_miss, marginal_gap = getattr(candidate.density, "marginal_misses", (0.0, 0.0))
-    violation = abs(misses(system, system.targets, candidate.theta, candidate.means))
-    mass = [max(abs(moments.mass - 1), marginal_miss), 1.0, 1.0, 0.0]
-    stated = np.array([violation, candidate.sizes, system.targets, candidate.theta])[:, rows]
-    violation, spread, targets, theta = np.column_stack([mass, stated])[..., None]
-    gaps, divergence = np.array([[gap + marginal_gap], [_divergence(candidate)]])
-    verdict = judge(violation, spread, targets, theta, gaps, divergence, candidate.limit)
-    residual, gap = float(verdict.residual[0]), float(verdict.gap[0])
-    limit = limit_needed(max(residual, moments.error), gap, candidate.limit)
-    passed = verdict.passed[0] and moments.error <= candidate.limit.value and not moments.negative
-    limit = limit if passed else candidate.limit
-    return replace(candidate, passed=bool(passed), residual=residual, gap=gap, limit=limit)
+def _judged(
+    system: System,
+    density: Density,
+    moments: Moments,
+    by_row: tuple[np.ndarray, np.ndarray, np.ndarray],
+    mean_score: float,
+    gap: float,
+    limit: Limit,
+) -> _Verdict:
+    """The pass rule. `by_row` are the multipliers, the means and the sizes."""
+    (theta, means, sizes), rows = by_row, system.rows
+    marginal_miss, marginal_gap = getattr(density, "marginal_misses", (0.0, 0.0))
+    violation = abs(system.misses(system.targets, theta, means))
+    stated = np.array([violation, sizes, system.targets, theta])[:, rows]
+    mass = [max(abs(moments.mass - 1), marginal_miss)], [1.0], [1.0], [0.0]
+    columns = np.concatenate([mass, stated], axis=1)[..., None]
+    gaps, divergence = np.array([gap + marginal_gap]), np.array([_divergence(system, mean_score)])
+    found = judge(columns[0], columns[1], columns[2], columns[3], gaps, divergence, limit)
+    residual, gap = found.residual.item(), found.gap.item()
+    if not (found.passed[0] and moments.error <= limit.value) or moments.negative:
+        return _Verdict(False, residual, gap, limit)
+    return _Verdict(True, residual, gap, limit_needed(max(residual, moments.error), gap, limit))

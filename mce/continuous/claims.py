@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from mce.compiling.model import Model, Params
-from mce.continuous.fitting import Tilted
 from mce.continuous.objective import divergence_between
 from mce.continuous.polynomials import Basis, conditioned
 from mce.continuous.solution import ContinuousSolution
 from mce.continuous.system import System, tabulate
-from mce.continuous.translation import WORST_ERROR, domain_of, prior_of, system_of
+from mce.continuous.tilting import Tilted
+from mce.continuous.translation import domain_of, prior_of, system_of
 from mce.continuous.whole_marginals import marginal_violations
 from mce.errors import InputError, SolverError
 from mce.program.arrays import LAST_BITS
 from mce.proof.optimality import Slackness, fitted_multipliers
 from mce.proof.pass_rule import STRICT
+from mce.quadrature.density import NO_MASS, WORST_ERROR
 from mce.quadrature.rule import Density, Rule, density_for
 from mce.results.verdict import ClaimFacts
 
@@ -44,7 +45,7 @@ def measure_claim(
         mass = float(density.mass)
         if (at := density.negative_at(_NEGLIGIBLE)) is not None:
             return ClaimFacts(mass, at)
-        if not -1e299 < density.log_mass < np.inf:
+        if not NO_MASS < density.log_mass < np.inf:
             return ClaimFacts(mass)
         if not density.error <= WORST_ERROR:
             raise SolverError(

@@ -5,19 +5,19 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mce import progress as status
-from mce.continuous.certificate import Optimum, verify
+from mce.continuous.certificate import Fitted, Optimum, verify
 from mce.continuous.elimination import without_needless_rows
-from mce.continuous.fitting import Tilted, cold_start, fit
-from mce.continuous.partitions import is_partitioned
-from mce.continuous.polynomials import Basis, absorbing, conditioned, degree
+from mce.continuous.fitting import cut_at_edge
+from mce.continuous.polynomials import Basis
+from mce.continuous.rebasing import fit_in_good_basis
 from mce.continuous.settings import SETTINGS
 from mce.continuous.system import LEAST_LOG_PRIOR, System, Table, tabulate
+from mce.continuous.tilting import Tilted
 from mce.errors import SolverError
 from mce.quadrature.rule import Rule, rule_for
 
@@ -29,10 +29,11 @@ TRACE = 1e-200
 
 
 class Start(NamedTuple):
-    """The score's multipliers and the final rule of a similar problem."""
+    """The score's multipliers and the rule to begin on, with its table if that is at hand."""
 
     theta: np.ndarray
     rule: Rule | None = None
+    table: Table | None = None
 
 
 class Stall(NamedTuple):
@@ -94,10 +95,10 @@ def optimum(
         status.report("refining the rule, round {}", progress.rounds)
         # After a rejection, features are evaluated precisely, since rounding may have caused it.
         origin = basis.system.targets.copy() if progress.rejections else None
-        table = tabulate(basis.system, rule, origin)
-        basis, found = _solve(system, basis, table, theta, found, progress.rejections > 0)
+        table = (not progress.rounds and start.table) or tabulate(basis.system, rule, origin)
+        basis, found = fit_in_good_basis(system, basis, table, theta, found, origin is not None)
         if system.divergence.reaches_zero and found.ending != "unreachable":
-            found = _cut_at_edge(found, theta if progress.rounds else None)
+            found = cut_at_edge(found, theta if progress.rounds else None)
         if _fills_gap_in_prior(found):
             return optimum(replace(system, prior=system.prior + TRACE), None, on_stall)
         theta, (rule, reason) = found.theta, _refine(system, basis, found, progress)
@@ -117,63 +118,6 @@ def optimum(
     raise SolverError(_failure(found))
 
 
-def _solve(
-    system: System,
-    basis: Basis,
-    table: Table,
-    theta: np.ndarray,
-    last: Tilted | None,
-    pivoting: bool,
-) -> tuple[Basis, Tilted]:
-    """The fit on a table, in a new basis if the terms of the present one cancel."""
-    reached = None if last is None else last.means + last.table.origin
-    if is_partitioned(table):
-        return basis, fit(system, table, theta, reached)
-    if last is None and len(theta) >= SETTINGS.high_degree and _is_of_high_degree(system):
-        found, is_ill_conditioned = Tilted.of(system, table, theta), True
-        found = found if theta.any() else cold_start(found)
-    else:
-        found = fit(basis.system, table, theta, reached)
-        is_ill_conditioned = found.cancellation[0] > SETTINGS.cancelling or basis.omits(system)
-        # Masses that miss the targets are no guide to a better basis than the last.
-        is_ill_conditioned &= basis.mixing is None or found.ending != "unreachable"
-    better: Basis | None = None
-    if is_ill_conditioned:
-        better = conditioned(system, found.table, found.masses, pivoting)
-    elif found.ending == "unreachable" or not system.divergence.rescales:
-        return basis, found
-    elif found.cancellation.max() > SETTINGS.cancelling:
-        better = absorbing(system, basis, found.table, found.masses, found.theta)
-    if better is None:
-        return basis, found
-    theta = better.from_stated(basis.exactly(found.theta))
-    return better, fit(better.system, tabulate(better.system, table.rule), theta, None)
-
-
-def _cut_at_edge(found: Tilted, cut_for: np.ndarray | None) -> Tilted:
-    """Cut the rule where the density reaches 0, and solve again, until that edge stays put.
-
-    The present cuts are those of the multipliers `cut_for`. A new cut can undo refinement, so the
-    smallest moves are left to that.
-    """
-    system = found.system
-    for _ in range(SETTINGS.most_recuts):
-        moved = np.inf if cut_for is None else abs(found.theta - cut_for) @ found.sizes
-        if found.masses.all() or moved <= SETTINGS.still_edge * abs(found.theta) @ found.sizes:
-            break
-        rule = found.table.rule.cut([*system.features, found.expression])
-        again = fit(system, tabulate(system, rule), found.theta, None)
-        if again.ending == "unreachable":
-            break
-        found, cut_for = again, found.theta
-    return found
-
-
-def _is_of_high_degree(system: System) -> bool:
-    features = compress(system.features, system.bounded)
-    return max((degree(feature) or 0 for feature in features), default=0) >= SETTINGS.high_degree
-
-
 def _fills_gap_in_prior(found: Tilted) -> bool:
     """Whether mass lies where the prior is 0, which no formula q·(p/q) can express."""
     system, table = found.system, found.table
@@ -191,7 +135,7 @@ def _refine(
     """A better rule for this fit, or None if it needs none or has none; and any sign of trouble."""
     table, rule = found.table, found.table.rule
     log_masses = table.on_all_nodes(found.log_masses, -np.inf)
-    features = table.on_all_nodes(table.features[found.system.bounded], 0.0)
+    features = table.on_all_nodes(table.features[found.system.rows], 0.0)
     if basis.mixing is not None:  # a far mode may count for more in the stated features
         stated = rule.tabulate(system.centred(system.targets))[system.bounded]
         features = np.vstack([features, np.where(log_masses > -np.inf, stated, 0.0)])
@@ -224,7 +168,7 @@ def _is_out_of_range(system: System, table: Table) -> bool:
     return bool(((low | high) & (system.sd == 0)).any())
 
 
-def _certify(system: System, basis: Basis, found: Tilted) -> Optimum:
+def _certify(system: System, basis: Basis, found: Tilted) -> Fitted:
     lean = without_needless_rows(found, basis)
     if lean is not None and (candidate := verify(system, basis, lean)).passed:
         return candidate
@@ -232,7 +176,7 @@ def _certify(system: System, basis: Basis, found: Tilted) -> Optimum:
 
 
 def _after_rejection(
-    candidate: Optimum, progress: _Progress, reason: Reason | None
+    candidate: Fitted, progress: _Progress, reason: Reason | None
 ) -> tuple[Rule | None, Reason | None]:
     """The verifier saw what the rule did not: mass between its nodes, or a tail that comes back."""
     _log.debug("refinement after the verifier's rejection")

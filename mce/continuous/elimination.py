@@ -11,10 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mce.continuous.fitting import Tilted, fit, misses
-from mce.continuous.polynomials import Basis, degree
+from mce.continuous.fitting import fit
+from mce.continuous.polynomials import Basis
 from mce.continuous.settings import SETTINGS
+from mce.continuous.tilting import Tilted
 from mce.program.arrays import EPSILON
+from mce.quadrature.singularities import degree
 from mce.solvers.newton.continuation import triangle_of
 from mce.solvers.newton.quadratic import cholesky
 
@@ -24,21 +26,36 @@ _log = logging.getLogger(__name__)
 def without_needless_rows(found: Tilted, basis: Basis) -> Tilted | None:
     """The fit with as many multipliers at 0 as leave their statements met; None if none can be."""
     system, table, theta = found.system, found.table, found.theta
-    rows = np.flatnonzero((theta != 0) & (system.sd == 0))
+    (rows,) = (theta * (system.sd == 0)).nonzero()
     if basis.absorbed is not None or not 0 < len(rows) < len(table.places):
         return None
-    allowed = SETTINGS.needless * found.sizes[rows] + basis.noise[rows]
+    allowed = (SETTINGS.needless * found.sizes + basis.noise)[rows]
+    if _all_are_needed(found, rows, allowed):
+        return None
     if not (needless := _needless(found, rows, allowed, basis.mixing is not None)).any():
         return None
     _log.debug("backward elimination")
     idle = (theta == 0) & (system.sd == 0)
     idle[rows[needless]] = True
     lean = fit(system.without(idle), table, theta, None)
-    miss = abs(misses(system, table.origin, lean.theta, lean.means))[rows]
+    miss = abs(system.misses(table.origin, lean.theta, lean.means))[rows]
     if lean.ending == "unreachable" or not (miss <= 2 * allowed).all():
         return None
     lean = replace(lean, system=system, dependent=found.dependent)
     return without_needless_rows(lean, basis) or lean  # terms of the second order may hide more
+
+
+def _all_are_needed(found: Tilted, rows: np.ndarray, allowed: np.ndarray) -> bool:
+    """No mean moves by less than the covariance's least eigenvalue times a lost multiplier."""
+    operator = found.table.with_constant(slice(None) if len(rows) == len(found.theta) else rows)
+    gram, squares = (
+        operator.gram(found.curvature[:, None])[:, :, 0],
+        found.sizes[rows] ** 2 + 1e-300,
+    )
+    diagonal = np.einsum("ii->i", gram)[1:]  # a view
+    rounding = 1e3 * EPSILON * diagonal.dot(1 / squares)
+    diagonal -= squares * max(rounding, (allowed / abs(found.theta[rows] * squares)).max())
+    return cholesky(gram) is not None
 
 
 def _needless(found: Tilted, rows: np.ndarray, allowed: np.ndarray, by_degree: bool) -> np.ndarray:
@@ -47,16 +64,11 @@ def _needless(found: Tilted, rows: np.ndarray, allowed: np.ndarray, by_degree: b
     features = found.table.features[rows] / sizes[:, None]
     features -= (features @ weights / weights.sum())[:, None]
     theta, allowed = found.theta[rows] * sizes, allowed / sizes
-    # No mean moves by less than the least eigenvalue times the multiplier that is taken away.
-    covariance = (features * weights) @ features.T
-    least = max(1e3 * EPSILON * covariance.trace(), (allowed / abs(theta)).max())
-    if cholesky(covariance - least * np.eye(len(rows))) is not None:
-        return dropped
     if not np.isfinite(triangle := triangle_of(features, weights)).all():
         return dropped
     # In Newton's basis all polynomials have one size, and only their degrees tell them apart.
-    degrees = [(degree(found.system.features[row]) or 0) * by_degree for row in rows.tolist()]
-    for at in np.lexsort([abs(features).max(axis=1), np.array(degrees)])[::-1]:
+    degrees = [degree(found.system.features[row]) if by_degree else 0 for row in rows.tolist()]
+    for at in np.lexsort([abs(features).max(axis=1), np.nan_to_num(degrees, posinf=0)])[::-1]:
         trial = dropped | (np.arange(len(rows)) == at)
         lost, kept = triangle[:, trial] @ theta[trial], np.linalg.qr(triangle[:, ~trial])[0]
         if (abs(triangle.T @ (lost - kept @ (kept.T @ lost))) <= allowed)[trial].all():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -38,10 +37,6 @@ class ProductOptimum(Optimum):
 
     parts: Sequence[Part] = ()
     optima: Sequence[Optimum] = ()
-
-    @property
-    def rule(self) -> Any:
-        return None
 
 
 def parts_of(system: System) -> list[Part]:
@@ -134,8 +129,6 @@ def _joined(system: System, parts: Sequence[Part], optima: Sequence[Optimum]) ->
         gap,
         max(errors, default=0.0),
         limit_needed(residual, gap, max(found.limit for found in optima)),
-        fit=None,  # type: ignore[arg-type]
-        basis=None,  # type: ignore[arg-type]
         moments=Moments(density.mass, means, sizes, density.error, False),
         forcing=gathered(lambda found: found.forcing, bool),
         dependent=np.concatenate([p.rows[found.dependent] for p, found in zip(parts, optima)]),

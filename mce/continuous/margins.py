@@ -13,8 +13,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from mce.continuous.fitting import Tilted, misses
+from mce.continuous.partitions import Partitioned
 from mce.continuous.system import System, Table
+from mce.continuous.tilting import Tilted
 from mce.language.expression.nodes import Expression
 from mce.program.arrays import Array
 from mce.quadrature.marginals.pinned_rule import PinnedRule
@@ -46,8 +47,8 @@ class _TooCoarse(Exception):
     """Ends Newton's loop, at the last multipliers that could be scaled."""
 
 
-@dataclass(frozen=True)
-class Scaled(Tilted):
+@dataclass
+class Scaled(Partitioned):
     """The tilted prior times a factor in each variable, whose logarithms at the nodes are given."""
 
     logs: tuple[Array, Array] = field(default=(np.empty(0), np.empty(0)))
@@ -58,7 +59,7 @@ class Scaled(Tilted):
         kernel = Tilted(self.system, self.table, self.theta, self.level, self.log_masses).expression
         return rule.matched(kernel, *self.logs)
 
-    def thinned(self, most: int) -> Table:
+    def thinned(self, most: int) -> Scaled:
         """The table on about `most` of its nodes, reweighted so that it has the same optimum."""
         table = self.table
         rule: Any = copy(table.rule)
@@ -81,7 +82,8 @@ class Scaled(Tilted):
             for codes, stated in rule.margins
         ]
         log_prior = table.log_prior[kept] + np.log(factors.flat[places])
-        return Table(rule, places, log_prior, features, table.expressions, table.origin)
+        table = Table(rule, places, log_prior, features, table.expressions, table.origin)
+        return replace(self, table=table, log_masses=np.log(masses))
 
 
 def _recombined(x: np.ndarray, sums: np.ndarray, count: int) -> np.ndarray:
@@ -196,7 +198,7 @@ def fit_with_marginals(system: System, table: Table, theta: Array) -> Scaled:
     reached = np.zeros(len(theta))
     reached[rows] = result.theta
     found = transport.fit(reached, "settled" if result.settled[0] else "unsettled")
-    miss = abs(misses(system, table.origin, reached, found.means))
+    miss = abs(found.misses)
     miss[rows[result.dependent]] *= _MET / _IMPLIED
     if (miss <= _MET * found.sizes).all():
         return replace(found, dependent=rows[result.dependent])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,10 @@ from mce.solvers.newton.links import SMALL_POWER
 def objective_of(system: System, found: Optimum) -> float:
     """The divergence of an optimum from q as it stands in the formula."""
     divergence, prior = system.divergence, system.proper_prior
-    if prior is None or abs(divergence.alpha) >= SMALL_POWER:
-        emptied = found.forcing.any() and not divergence.allows_zeros
-        return np.inf if emptied else found.mean_score / divergence.alpha
-    if found.forcing.any() and not divergence.allows_zeros:
+    if not divergence.allows_zeros and found.forcing.any():
         return np.inf
+    if prior is None or abs(divergence.alpha) >= SMALL_POWER:
+        return found.mean_score / divergence.alpha
     return divergence_between(divergence, found.density, prior)
 
 
@@ -34,7 +34,7 @@ def reported_divergence(model: Model, params: Params, system: System, objective:
     if model.prior is not None:
         return objective
     if system.domain.where is None and system.domain.is_plain:
-        log_volume = np.log(np.diff(system.domain.ends)).sum()
+        log_volume = sum([math.log(hi - lo) for lo, hi in system.domain.ends])
     else:
         uniform = prior_measure(model, params)
         log_volume = np.inf if uniform is None else uniform.log_mass

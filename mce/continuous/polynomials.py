@@ -13,7 +13,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Context, Decimal, localcontext
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from mce.continuous.settings import SETTINGS
 from mce.continuous.system import System, Table
 from mce.language.expression.nodes import Constant, Expression, Variable, add
 from mce.program.arrays import EPSILON, LAST_BITS
+from mce.quadrature.polynomial import Expansion
 
 _log = logging.getLogger(__name__)
 _DIGITS = Context(prec=120, traps=[])
@@ -80,21 +80,6 @@ class Basis:
         return replace(self, absorbed=None).from_stated(self.exactly(theta))
 
 
-def degree(feature: Expression) -> int | None:
-    """The degree, or more, of a polynomial in one variable; None for any other feature."""
-    op, args = feature.op, feature.args
-    if op in ("constant", "variable"):
-        return len(feature.names)
-    if len(feature.names) != 1 or op not in ("add", "neg", "mul", "div", "pow"):
-        return None
-    parts = [part for arg in args if (part := degree(arg)) is not None]
-    if len(parts) < len(args) or (op in ("div", "pow") and args[1].op != "constant"):
-        return None
-    if op == "pow":
-        return parts[0] * int(args[1].detail) if args[1].detail in range(1000) else None
-    return sum(parts) if op == "mul" else max(parts)
-
-
 def conditioned(system: System, table: Table, masses: np.ndarray, pivoting: bool) -> Basis | None:
     """The system in a basis that suits these masses; None if there is no better one yet.
 
@@ -106,10 +91,10 @@ def conditioned(system: System, table: Table, masses: np.ndarray, pivoting: bool
     rewritten, implied = np.zeros((2, len(features)), bool)
     mixing, inverse = (_decimals(np.eye(len(features))) for _ in range(2))
     basis = Basis(system, EPSILON * abs(system.targets), mixing, inverse)
-    for x, points, rows, highest in _groups(system, table):
-        newton = _NewtonBasis.at_leja_points(x, points, np.sqrt(masses), highest)
+    for x, points, rows, polynomials in _groups(system, table):
+        newton = _NewtonBasis.at_leja_points(x, points, np.sqrt(masses), len(polynomials[-1]) - 1)
         with localcontext(_DIGITS):
-            matrix = np.array([newton.coordinates(system, row) for row in rows])
+            matrix = newton.coordinates(polynomials)
             implied[_eliminate(matrix, rows, basis, pivoting)] = True
         for row, coordinates in zip(rows, matrix):
             features[row], rewritten[row] = newton.expression(coordinates), True
@@ -139,10 +124,10 @@ def absorbing(
     with localcontext(_DIGITS):
         # An inequality keeps its multiplier, whose sign matters.
         exact = basis.exactly(np.where(system.equalities, theta, 0.0))
-        for x, points, rows, highest in _groups(system, table):
+        for x, points, rows, polynomials in _groups(system, table):
             absorbed[rows] = exact[rows]
-            newton = _NewtonBasis.at_leja_points(x, points, shares, highest)
-            matrix = np.array([newton.coordinates(system, row) for row in rows])
+            newton = _NewtonBasis.at_leja_points(x, points, shares, len(polynomials[-1]) - 1)
+            matrix = newton.coordinates(polynomials)
             terms.append(newton.expression(absorbed[rows] @ matrix))
     if not absorbed.any():
         return None
@@ -156,28 +141,38 @@ def majorant(
 ) -> Expression | None:
     """a + b·(x − m)ⁿ above Σ weight·|feature − target|, for polynomials of even top degree n."""
     groups = list(_groups(system, table))
-    if len(groups) != 1 or len(groups[0][2]) < len(weights) or groups[0][3] % 2:
+    if len(groups) != 1:
         return None
-    x, points, rows, highest = groups[0]
+    x, points, rows, polynomials = groups[0]
+    if len(rows) < len(weights) or (highest := len(polynomials[-1]) - 1) % 2:
+        return None
     centre = float(points @ masses)
     reach = _MAJORANT_REACH * float(np.sqrt((points - centre) ** 2 @ masses))
     taylor = _NewtonBasis([Decimal(centre)] * highest, [Decimal(1 / reach)] * highest, [])
     with localcontext(_DIGITS):
-        sizes = weights[rows] @ abs(np.array([taylor.coordinates(system, j) for j in rows], float))
+        sizes = weights[rows] @ abs(taylor.coordinates(polynomials).astype(float))
     shares = np.arange(highest + 1) / highest  # by Young's inequality, |z|^k ≤ 1 − k/n + zⁿ·k/n
     z = (x - centre) * (1 / reach)
     return float(sizes @ (1 - shares)) + float(sizes @ shares) * z ** float(highest)
 
 
-def _groups(system: System, table: Table) -> Iterator[tuple[Variable, np.ndarray, list[int], int]]:
-    """Each variable with its nodes, the rows of its polynomials by degree, and the highest."""
-    degrees = [degree(feature) or 0 for feature in system.features]
-    order = np.lexsort([abs(system.targets), np.array(degrees)]).tolist()
-    usable = [row for row in order if 0 < degrees[row] <= _HIGHEST_DEGREE and system.bounded[row]]
+def _groups(
+    system: System, table: Table
+) -> Iterator[tuple[Variable, np.ndarray, list[int], list[list[Decimal]]]]:
+    """Each variable with its nodes, and the rows of its polynomials, lowest degree first. Each row
+    comes with the coefficients of its feature minus its target.
+    """
     for name, points in zip(system.domain.names, table.rule.points()[:, table.places]):
-        rows = [row for row in usable if system.features[row].names == {name}]
-        if len(rows) > 1:
-            yield Variable(name), points, rows, degrees[rows[-1]]
+        expansion = Expansion({name: {(0,): Decimal(1)}}, degree=_HIGHEST_DEGREE, number=Decimal)
+        found = {}
+        for row in np.flatnonzero(system.bounded).tolist():
+            with localcontext(_DIGITS):
+                if (terms := expansion(system.features[row])) and (degree := max(map(len, terms))):
+                    found[row] = [terms.get((0,) * k, Decimal(0)) for k in range(degree + 1)]
+                    found[row][0] -= Decimal(system.targets[row])
+        if len(found) > 1:
+            rows = sorted(found, key=lambda row: (len(found[row]), abs(system.targets[row])))
+            yield Variable(name), points, rows, [found[row] for row in rows]
 
 
 class _NewtonBasis(NamedTuple):
@@ -207,10 +202,12 @@ class _NewtonBasis(NamedTuple):
             basis.scales.append(Decimal(scale))
         return basis
 
-    def coordinates(self, system: System, row: int) -> list[Decimal]:
-        """Those of a feature minus its target, by repeated synthetic division."""
-        rest, found, unit = _coefficients(system.features[row]).tolist(), [], Decimal(1)
-        rest[0] -= Decimal(system.targets[row])
+    def coordinates(self, polynomials: list[list[Decimal]]) -> np.ndarray:
+        """A row for each polynomial, by repeated synthetic division."""
+        return np.array([self._divided(list(coefficients)) for coefficients in polynomials])
+
+    def _divided(self, rest: list[Decimal]) -> list[Decimal]:
+        found, unit = [], Decimal(1)
         for point, scale in zip(self.points, self.scales):
             for k in range(len(rest) - 2, -1, -1):
                 rest[k] += point * rest[k + 1]
@@ -226,23 +223,6 @@ class _NewtonBasis(NamedTuple):
 
 def _decimals(values: np.ndarray) -> np.ndarray:
     return np.vectorize(Decimal, otypes=[object])(values)
-
-
-def _coefficients(node: Expression) -> np.ndarray:
-    """Those of a polynomial's powers, lowest first."""
-    op, args = node.op, node.args
-    if op in ("constant", "variable"):
-        return _decimals(np.array([node.detail] if op == "constant" else [0.0, 1.0]))
-    parts = [_coefficients(arg) for arg in args]
-    if op == "add":
-        total = _decimals(np.zeros(max(map(len, parts))))
-        for part in parts:
-            total[: len(part)] += part
-        return total
-    if op in ("neg", "div"):
-        return -parts[0] if op == "neg" else parts[0] / parts[1][0]
-    factors = parts if op == "mul" else parts[:1] * int(args[1].detail)
-    return reduce(np.convolve, factors, _decimals(np.ones(1)))
 
 
 def _eliminate(matrix: np.ndarray, rows: list[int], basis: Basis, pivoting: bool) -> list[int]:

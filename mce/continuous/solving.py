@@ -17,9 +17,10 @@ from mce.continuous.driver import Stall, Start, first_rule, optimum
 from mce.continuous.marginal_diagnosis import MarginalDiagnosis
 from mce.continuous.objective import objective_of, reported_divergence
 from mce.continuous.solution import ContinuousSolution
-from mce.continuous.system import System
+from mce.continuous.system import System, Table, tabulate
 from mce.continuous.translation import system_of, validate
 from mce.errors import SolverError
+from mce.quadrature.rule import Rule
 from mce.results.fit import Certificate, Fit
 
 
@@ -50,19 +51,28 @@ def _optimum(model: Model, system: System, start: Start | None = None) -> Optimu
         if parts := parts_of(system):
             return product_optimum(system, parts, partial(_optimum, model))
     rule = first_rule(system, None if start is None else start.rule)
-    validate(model, system, rule)
+    table = _checked_table(model, system, rule)
     kind: Any = MarginalDiagnosis if system.domain.marginals else Diagnosis
     diagnosis = kind(model, system, rule)
     diagnosis.screen()
-    found = None
+    found, first = None, Start(np.zeros(len(system.features)), rule, table)
     if start is not None:
         with suppress(SolverError):  # a verdict never rests on a borrowed start
-            found = optimum(system, Start(start.theta, rule), _stop)
-        rule = rule if found else first_rule(system)
-    found = found or optimum(
-        system, Start(np.zeros(len(system.features)), rule), partial(_ask, diagnosis)
-    )
+            found = optimum(system, Start(start.theta, rule, table), _stop)
+        first = Start(first.theta)
+    found = found or optimum(system, first, partial(_ask, diagnosis))
     return found if system.domain.marginals else diagnosis.confirm(found)
+
+
+def _checked_table(model: Model, system: System, rule: Rule) -> Table | None:
+    """The first table. Unless it shows every feature to be finite, the statements are validated."""
+    table = None
+    with suppress(SolverError):  # validation may have a better reason
+        table = tabulate(system, rule)
+    is_whole = table is not None and len(table.places) == len(rule.log_weights)
+    if not (is_whole and system.bounded.all() and all(c is None for c in system.conditions)):
+        validate(model, system, rule)
+    return table
 
 
 def _ask(diagnosis: Diagnosis, stall: Stall) -> Optimum | None:

@@ -11,7 +11,9 @@ import numpy as np
 
 from mce.errors import SolverError
 from mce.language.expression.nodes import Constant, Expression, add
+from mce.program.arrays import Index
 from mce.program.divergences import Member
+from mce.program.features import Dense
 from mce.quadrature.rule import ONE, Density, Domain, Rule
 
 # Where the divergence has a pole, mass may go where the prior has none, so every node gets this.
@@ -50,8 +52,32 @@ class System:
     def equalities(self) -> np.ndarray:
         return (self.lower == self.upper) & (self.sd == 0)
 
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether every row is a hard equality, which spares a small solve much of its time."""
+        return np.count_nonzero(self.equalities) == self.equalities.size
+
+    @cached_property
+    def rows(self) -> Index:
+        """Those with a bound."""
+        return slice(None) if self.is_exact or self.bounded.all() else np.flatnonzero(self.bounded)
+
+    def misses(self, origin: np.ndarray, theta: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """How far each mean lies from where optimality puts it. Means are measured from `origin`.
+
+        A multiplier that is not 0 must press on its bound, and a soft row falls short by sd²·θ.
+        """
+        if self.is_exact:
+            return means - (self.lower - origin)
+        lower, upper = self.lower - origin, self.upper - origin
+        reached = means + theta * self.sd**2
+        aim = np.where(theta > 0, lower, np.where(theta < 0, upper, reached.clip(lower, upper)))
+        return np.where(self.bounded, reached - aim, 0.0)
+
     def binding(self, theta: np.ndarray, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Which rows are at a bound, given the features' means and mean distances from it."""
+        if self.is_exact:
+            return self.equalities
         slack = np.minimum(means - self.lower, self.upper - means)
         return (self.lower == self.upper) | (theta != 0) | (slack <= _BINDING * sizes)
 
@@ -79,7 +105,8 @@ class Table(NamedTuple):
     """The nodes of a rule that can have mass, which are its `places`.
 
     `log_prior` includes the weights. `features` are the values of `expressions`, which are the
-    system's features minus `origin`; rows without bounds are left at 0.
+    system's features minus `origin`; rows without bounds are left at 0. `operator` is the rule's
+    own for the constant 1 and the features, if it has one.
     """
 
     rule: Rule
@@ -88,6 +115,12 @@ class Table(NamedTuple):
     features: np.ndarray
     expressions: Sequence[Expression]
     origin: np.ndarray
+    operator: Dense | None = None
+
+    def on(self, kept: Index) -> Table:
+        """The table on some of its nodes."""
+        nodes = self.places[kept], self.log_prior[kept], self.features[:, kept]
+        return Table(self.rule, *nodes, self.expressions, self.origin)
 
     def on_all_nodes(self, values: np.ndarray, fill: float) -> np.ndarray:
         """Values on the places, with a filler at the nodes that were left out."""
@@ -97,6 +130,12 @@ class Table(NamedTuple):
         full = np.full((*values.shape[:-1], size), fill)
         full[..., self.places] = values
         return full
+
+    def with_constant(self, rows: Index) -> Dense:
+        """The constant 1, and some of the features."""
+        if self.operator is not None and isinstance(rows, slice):
+            return self.operator
+        return Dense(np.concatenate([np.ones((1, len(self.places))), self.features[rows]]))
 
 
 def tabulate(system: System, rule: Rule, origin: np.ndarray | None = None) -> Table:
@@ -108,18 +147,19 @@ def tabulate(system: System, rule: Rule, origin: np.ndarray | None = None) -> Ta
     if system.divergence.has_pole:
         floored = np.maximum(log_prior, LEAST_LOG_PRIOR)
         log_prior = np.where(rule.log_weights > -np.inf, floored, np.nan)
-    expressions = system.centred(origin)
-    if system.bounded.all():
-        features = rule.tabulate(expressions, precise)
+    expressions, rows, operator = system.centred(origin), system.rows, None
+    if isinstance(rows, slice):
+        operator = rule.operator([ONE, *expressions])
+        features = operator.matrix[1:] if operator else rule.tabulate(expressions, precise)
     else:
-        features, rows = np.zeros((len(origin), len(log_prior))), np.flatnonzero(system.bounded)
+        features = np.zeros((len(origin), len(log_prior)))
         features[rows] = rule.tabulate([expressions[row] for row in rows], precise)
-    usable = np.isfinite(log_prior)
-    if not abs(features).max(initial=0.0) < _LARGEST_FEATURE:
-        usable &= (abs(features) < _LARGEST_FEATURE).all(axis=0)
-    places = np.flatnonzero(usable)
-    if not len(places):
+    table = Table(
+        rule, np.arange(len(log_prior)), log_prior, features, expressions, origin, operator
+    )
+    if np.vdot(features, features) < _LARGEST_FEATURE**2 and abs(log_prior.sum()) < np.inf:
+        return table
+    usable = np.isfinite(log_prior) & (abs(features) < _LARGEST_FEATURE).all(axis=0)
+    if not usable.any():
         raise SolverError("The prior and the features are finite nowhere that could be found.")
-    if len(places) < len(usable):
-        log_prior, features = log_prior[places], features[:, places]
-    return Table(rule, places, log_prior, features, expressions, origin)
+    return table.on(usable)

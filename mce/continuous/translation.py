@@ -16,6 +16,7 @@ from mce.language.expression.vectors import component
 from mce.language.lowering.parts import Row
 from mce.language.usage_errors import brief
 from mce.program.program import centres
+from mce.quadrature.density import NO_MASS, WORST_ERROR
 from mce.quadrature.rule import ONE, Density, Domain, Rule, density_for
 from mce.quadrature.singularities import coefficients
 
@@ -23,8 +24,6 @@ from mce.quadrature.singularities import coefficients
 _NEAREST_LINEAR_POLE = -620.0
 # The share of the region on which a feature may be infinite through rounding alone.
 _SLIVER = 1e-7
-# A prior or a claim whose integral has a larger estimated error than this is not used.
-WORST_ERROR = 1e-7
 
 
 def domain_of(model: Model, params: Params) -> Domain:
@@ -41,7 +40,7 @@ def prior_of(model: Model, params: Params) -> Density:
                 f"The prior is {fault} at {at}. Give it a value of 0 or more there, or narrow the "
                 "intervals."
             )
-    if not density.log_mass > -1e299:
+    if not density.log_mass > NO_MASS:
         raise InputError("The prior is zero everywhere on the space. Give it some weight.")
     if density.log_mass < np.inf and not density.error <= WORST_ERROR:
         raise SolverError("The prior could not be integrated accurately.")
@@ -107,8 +106,8 @@ def _ground(
 
 def validate(model: Model, system: System, rule: Rule) -> None:
     """Refuse features that are undefined, and conditions that never hold."""
-    conditions = [condition for condition in system.conditions if condition is not None]
-    if not conditions and np.isfinite(rule.tabulate(system.features)).all():
+    has_conditions = any(condition is not None for condition in system.conditions)
+    if not has_conditions and np.isfinite(rule.tabulate(system.features)).all():
         return
     possible = rule.logs(system.prior)[0] > -np.inf if system.divergence.needs_support else True
     for feature, condition, position in zip(system.features, system.conditions, system.positions):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Expression
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.cells import Mesh
 from mce.quadrature.mesh.first_frame import guess_frame
@@ -51,8 +52,8 @@ class MeshEstimate:
 
 
 @dataclass(frozen=True, eq=False)
-class MeshRule:
-    """`order` nodes per variable in each cell. See `Rule` for what the methods promise.
+class MeshRule(Rule):
+    """`order` nodes per variable in each cell.
 
     Unless it `may_move`, the mesh holds peaks that centring it afresh would lose. `peaked` are the
     features that may have narrow peaks. `idle` counts the refinements in a row that were only

@@ -86,10 +86,10 @@ def _crest_error(op: str, value: Any, angle: Any) -> Any:
     return np.where(abs(other) < _CLOSE, np.sign(value) * (1 - height - other**2 / (1 + height)), 0)
 
 
-def whole_power(node: Expression) -> int:
+def whole_power(node: Expression, highest: int = _LARGEST_EXPANDED_POWER) -> int:
     """The exponent of a small positive whole power, else 0."""
     exponent = node.args[1].detail if node.op == "pow" and node.args[1].op == "constant" else 0
-    return int(exponent) if 0 < exponent <= _LARGEST_EXPANDED_POWER and exponent % 1 == 0 else 0
+    return int(exponent) if 0 < exponent <= highest and exponent % 1 == 0 else 0
 
 
 def _may_overflow_inside(node: Expression) -> bool:

@@ -17,6 +17,7 @@ Atom = Callable[[Expression], Polynomial | None]
 
 # Multiplying out more pairs of terms than this takes over a second.
 _MOST_PRODUCTS = 400_000
+_HIGHEST_POWER = 64
 
 
 class _NotPolynomial(Exception):
@@ -91,7 +92,7 @@ class Expansion:
         if id(node) not in self._products:
             if node.op == "mul":
                 product = self._times(*map(self._terms, node.args))
-            elif exponent := whole_power(node):
+            elif exponent := whole_power(node, _HIGHEST_POWER):
                 product = self._power(self._terms(node.args[0]), exponent)
             else:
                 raise _NotPolynomial

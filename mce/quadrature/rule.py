@@ -2,7 +2,7 @@
 
 A `Rule` turns a space that cannot be listed into a finite program. A `Density` integrates one
 expression over the whole space by itself, so it both verifies an answer and serves every query.
-A new kind of space implements the two protocols and adds a line to `rule_for`.
+A new kind of space subclasses the two and adds a line to `rule_for`.
 
 Expressions must have passed through `prepare`, and callers silence NumPy's float warnings.
 """
@@ -10,11 +10,12 @@ Expressions must have passed through `prepare`, and callers silence NumPy's floa
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from mce.language.expression.nodes import Expression
+from mce.quadrature.base_rule import Estimate, Rule
 from mce.quadrature.box.rule import BoxRule
 from mce.quadrature.density import Density
 from mce.quadrature.discrete.choice import discrete_rule
@@ -36,88 +37,6 @@ __all__ = [
     "prepare",
     "rule_for",
 ]
-
-
-class Estimate(Protocol):
-    """How well a rule integrates some features under some masses. Figures are relative."""
-
-    @property
-    def error(self) -> float:
-        """The error on the part of the space that the rule covers."""
-
-    @property
-    def beyond(self) -> float:
-        """The share that lies past the rule, if the tails go on as they end."""
-
-
-class Rule(Protocol):
-    """Immutable nodes and weights for a domain. Arrays have one flat axis of nodes, the last."""
-
-    @property
-    def domain(self) -> Domain: ...
-
-    @property
-    def log_weights(self) -> np.ndarray:
-        """The logarithm of each node's weight; -inf for a node that is to be left out."""
-
-    @property
-    def tolerance(self) -> float:
-        """The relative error that a final rule of this kind should aim for."""
-
-    @property
-    def is_bounded(self) -> bool:
-        """Whether the domain has no way out to infinity."""
-
-    def points(self) -> np.ndarray:
-        """The nodes as plain numbers, a row per variable."""
-
-    def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
-        """A row of values per expression. If `precise`, sums keep their digits as they cancel."""
-
-    def logs(self, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
-        """The logarithm of the absolute value, which never underflows, and the sign."""
-
-    def example(self, faulty: np.ndarray) -> str | None:
-        """A node of the mask in words, if the mask covers more than rounding could explain."""
-
-    def estimate(self, table: np.ndarray, log_masses: np.ndarray) -> Estimate:
-        """Judge the sums of the masses, and of each row of the table under them.
-
-        The masses include the weights, and are -inf at nodes that were left out.
-        """
-
-    def refine(self, estimate: Any, tolerance: float) -> Rule | None:
-        """A rule that is better placed, finer or wider, whichever the estimate calls for.
-
-        None if the estimate meets the tolerance, or if this kind of rule can do no better.
-        """
-
-    def widened(self) -> Rule | None:
-        """The rule carried further towards infinity, or None if it cannot be."""
-
-    def adapted_to(self, density: Any) -> Rule | None:
-        """A rule that sees what a density from `independent` saw; None if this one does."""
-
-    def cut(self, expressions: Sequence[Expression]) -> Rule:
-        """A rule in the same place, with the cuts of these expressions in place of its own."""
-
-    def coarsened(self, share: float) -> Rule | None:
-        """A rule of lower order with about this share of the nodes; None if there is none."""
-
-    def independent(self, expression: Expression, tolerance: float | None = None) -> Density:
-        """The density proportional to the expression. It takes only the domain from this rule."""
-
-
-class Partitioned(Protocol):
-    """What a rule has besides, if sets of its nodes must carry given masses."""
-
-    @property
-    def margins(self) -> Sequence[tuple[np.ndarray, np.ndarray]]:
-        """For each partition of the nodes: every node's cell, and every cell's log mass."""
-
-    @property
-    def copies(self) -> int:
-        """How many independent groups of variables stand side by side; see `ProductRule`."""
 
 
 def rule_for(

@@ -10,7 +10,6 @@ import numpy as np
 from mce.compiling.model import Model
 from mce.continuous.certificate import Optimum, certify
 from mce.continuous.comparison import by_conic_engine, compare_engines
-from mce.continuous.fitting import misses
 from mce.continuous.quadratic.diagnosis import refusal
 from mce.continuous.quadratic.program import Ending, QuadraticProgram
 from mce.continuous.system import System
@@ -30,10 +29,6 @@ class NormalOptimum(Optimum):
     """It needed no rule, so it has no `fit`."""
 
     density: GaussianDensity
-
-    @property
-    def rule(self) -> Any:
-        return None
 
 
 def quadratic_optimum(model: Model, system: System) -> NormalOptimum | None:
@@ -74,7 +69,7 @@ def _verified(
     moments = density.moments([centred[row] for row in rows])
     means[rows], sizes[rows] = moments.means, moments.sizes
     mean_score = level + float(theta[rows] @ moments.means)
-    gap = abs(theta[rows] @ misses(system, system.targets, theta, means)[rows])
+    gap = abs(theta[rows] @ system.misses(system.targets, theta, means)[rows])
     candidate = NormalOptimum(
         system,
         density,
@@ -86,10 +81,8 @@ def _verified(
         passed=False,
         residual=np.nan,
         gap=float(gap) / max(abs(mean_score), 1.0),
-        quadrature=None,  # type: ignore[arg-type]
+        quadrature=None,
         limit=limit,
-        fit=None,  # type: ignore[arg-type]
-        basis=None,  # type: ignore[arg-type]
         moments=moments,
         forcing=np.zeros(len(theta), bool),
         dependent=rows[ending.dependent],

@@ -12,6 +12,7 @@ import numpy as np
 
 from mce.language.expression.nodes import Expression
 from mce.program.features import Dense
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.box.grid import Axis, Box, Sums
 from mce.quadrature.box.monomials import Monomials
 from mce.quadrature.box.pieces import pieces_of
@@ -45,8 +46,8 @@ class BoxEstimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class BoxRule:
-    """It gives way to the mesh when it falls short. See `Rule` for what the methods promise."""
+class BoxRule(Rule):
+    """It gives way to the mesh when it falls short."""
 
     box: Box
     features: Sequence[Expression]
@@ -100,10 +101,6 @@ class BoxRule:
     def tolerance(self) -> float:
         return TOLERANCES[len(self.box.axes)]
 
-    @property
-    def is_bounded(self) -> bool:
-        return all(hi - lo < np.inf for lo, hi in self.domain.ends)
-
     def points(self) -> np.ndarray:
         columns = np.broadcast_arrays(*self.box.points().columns.values())
         return np.reshape(columns, (len(columns), -1))
@@ -111,20 +108,17 @@ class BoxRule:
     def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
         return self.box.tabulate(expressions, self.box.coefficients(expressions))
 
-    def operator(self, matrix: np.ndarray, expressions: Sequence[Expression]) -> Dense:
-        if len(self.box.axes) == 1 or (found := self.box.coefficients(expressions)) is None:
+    def operator(self, expressions: Sequence[Expression]) -> Dense:
+        monomials = self.box.coefficients(expressions)
+        matrix = self.box.tabulate(expressions, monomials)
+        if monomials is None or len(self.box.axes) == 1:
             return Dense(matrix)
-        return Monomials(matrix, found, self.box.offsets)
+        return Monomials(matrix, monomials, self.box.offsets)
 
     def logs(self, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
         parts = self.box.points().logs(expression)
         size, sign = (np.broadcast_to(part, self.box.shape).ravel() for part in parts)
         return size, sign
-
-    def example(self, faulty: np.ndarray) -> str | None:
-        """A polynomial is at fault nowhere, or throughout."""
-        place = zip(self.domain.names, self.points()[:, faulty.argmax()])
-        return ", ".join(f"{name} = {at:.4g}" for name, at in place) if faulty.any() else None
 
     def estimate(self, table: np.ndarray, log_masses: np.ndarray) -> BoxEstimate:
         table = table if len(table) else np.ones((1, len(log_masses)))

@@ -13,6 +13,7 @@ import numpy as np
 
 from mce.language.expression.nodes import Event, Expression
 from mce.proof.pass_rule import STRICT, THREE_VARIABLES, Limit
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.discrete.cell_density import CellDensity
 from mce.quadrature.discrete.cells import Cells, axes_for, range_count
 from mce.quadrature.discrete.nodes import Block, Nodes
@@ -41,7 +42,7 @@ _POLE_CUTS = 2
 _ROUGH = 1e-5
 
 
-class CellRule:
+class CellRule(Rule):
     """See `Rule` for what the methods promise. New cells are cut for the `watched` expressions."""
 
     def __init__(

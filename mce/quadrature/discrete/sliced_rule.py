@@ -12,6 +12,7 @@ import numpy as np
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression
 from mce.proof.pass_rule import STRICT, Limit
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.discrete.sliced_density import SlicedDensity
 from mce.quadrature.discrete.slices import Slice
 from mce.quadrature.domain import Domain
@@ -35,8 +36,10 @@ class SlicedEstimate:
         return sum(share * part.beyond for part, share in self.parts.values())
 
 
-class SlicedRule:
+class SlicedRule(Rule):
     """See `Rule` for what the methods promise."""
+
+    domain: Domain
 
     def __init__(self, domain: Domain, slices: Sequence[Slice], rules: Sequence[Any]) -> None:
         self.domain, self.slices, self.parts = domain, slices, rules

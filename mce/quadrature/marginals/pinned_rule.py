@@ -20,6 +20,7 @@ from mce.language.expression.nodes import Applied, Expression, Variable
 from mce.program.arrays import log_total
 from mce.proof.pass_rule import STRICT
 from mce.quadrature.algebra import product
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.marginals.axis import ORDER, Axis
 from mce.quadrature.marginals.estimate import PinnedEstimate
 from mce.quadrature.marginals.grid import PinnedGrid
@@ -38,7 +39,7 @@ _TOO_MANY = (
 
 
 @dataclass(eq=False)
-class PinnedRule:
+class PinnedRule(Rule):
     """A `Rule` whose nodes are those of a table, row by row.
 
     `known` holds the second axis and its log factors from the last solve, to start the next.

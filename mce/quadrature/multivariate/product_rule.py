@@ -36,7 +36,7 @@ class _Estimates:
 
 
 @dataclass(frozen=True, eq=False)
-class ProductRule:
+class ProductRule(Rule):
     """A `Rule` that is `Partitioned`. See those for what the methods promise."""
 
     domain: Domain

@@ -12,6 +12,7 @@ import numpy as np
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression, Variable
 from mce.proof.pass_rule import THREE_VARIABLES
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.multivariate.cubature import Sums, is_affordable
 from mce.quadrature.multivariate.grid import Grid
 from mce.quadrature.multivariate.mixtures import first_grids
@@ -28,7 +29,7 @@ _FEWEST = 7
 
 
 @dataclass(frozen=True, eq=False)
-class TensorRule:
+class TensorRule(Rule):
     """See `Rule` for what the methods promise."""
 
     domain: Domain

@@ -1,0 +1,64 @@
+"""A small rule from a large one: neighbouring nodes are merged at their centre of mass.
+
+The fit's own masses meet the targets on the merged nodes, so these can be few, whatever the rule.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from mce.continuous.system import Table
+from mce.continuous.tilting import Tilted
+
+# Masses below this share of the largest are noise to the conic engine.
+_FAINTEST = 1e-15
+# So are those of a log prior that spans more than this.
+_STEEPEST = 300.0
+
+
+def counting(fit: Tilted) -> np.ndarray:
+    """How much each node counts, by its mass or by a large feature; 0 if it is too faint."""
+    shares = (fit.magnitudes / (fit.sizes[:, None] + 1e-300)).max(axis=0, initial=0.0)
+    counts = fit.masses * (1 + shares)
+    counts[counts < _FAINTEST * counts.max()] = 0.0
+    if fit.system.divergence.reaches_zero:  # the engine must find the edge for itself
+        counts[(fit.log_masses == -np.inf) & (shares < 1e3)] = counts.mean() / 10
+    return counts
+
+
+def merged(fit: Tilted, count: int) -> Tilted:
+    """The fit on about this many nodes."""
+    system, table, roots = fit.system, fit.table, np.sqrt(counting(fit))
+    kept = np.flatnonzero(roots)
+    labels = (roots[kept].cumsum() * (count / roots.sum())).astype(int)
+    for codes, _ in table.rule.margins:
+        labels += np.diff(codes[table.places[kept]], prepend=0).astype(bool).cumsum()
+    if not system.divergence.alpha:
+        # The conic engine cannot weigh singly the nodes at a pole, or those in a thinned tail.
+        log_ratios = (fit.log_masses - table.log_prior)[kept]
+        labels[(log_ratios > np.log(1e2)) & (table.log_prior[kept] < np.log(1e-4))] = -1
+        labels[log_ratios < np.log(1e-2)] = -2
+    order = np.argsort(labels, kind="stable")
+    nodes, (_, starts, runs) = kept[order], np.unique(labels[order], True, True)
+    log_prior, log_masses = (
+        np.logaddexp.reduceat(logs[nodes], starts) for logs in (table.log_prior, fit.log_masses)
+    )
+    # Where there is no mass at all, the prior places the centre.
+    shares = np.where(
+        log_masses[runs] > -np.inf,
+        fit.log_masses[nodes] - log_masses[runs],
+        table.log_prior[nodes] - log_prior[runs],
+    )
+    features = np.add.reduceat(table.features[:, nodes] * np.exp(shares), starts, axis=1)
+    if system.divergence.rescales and np.ptp(log_prior) > _STEEPEST and system.equalities.any():
+        log_prior = _levelled(log_prior, features[system.equalities])
+    parts = table.places[nodes[starts]], log_prior, features, table.expressions, table.origin
+    return replace(fit, table=Table(table.rule, *parts), log_masses=log_masses)
+
+
+def _levelled(log_prior: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Without the part of a steep log prior that these equalities fix, which moves no optimum."""
+    rows = np.vstack([np.ones(rows.shape[1]), rows / abs(rows).max(axis=1, keepdims=True)])
+    return log_prior - np.linalg.lstsq(rows.T, log_prior, rcond=None)[0] @ rows
