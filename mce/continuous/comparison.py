@@ -53,8 +53,11 @@ def _program(fit: Tilted) -> Program:
 
 
 @singledispatch
-def compare_engines(found: Fitted, solver: str, thorough: bool = False) -> tuple[float | None, str]:
+def compare_engines(
+    found: Optimum, solver: str, thorough: bool = False
+) -> tuple[float | None, str]:
     """The total variation between the engines' answers on one small program, or why none."""
+    assert isinstance(found, Fitted)
     if (small := found.fit.thinned(_THINNED_NODES)) is None:
         rows = 1 + len(found.theta) + sum(len(cells) for _, cells in found.rule.margins)
         if rows > _MOST_ROWS and not thorough:
@@ -70,8 +73,9 @@ def compare_engines(found: Fitted, solver: str, thorough: bool = False) -> tuple
 
 
 @singledispatch
-def by_conic_engine(found: Fitted, solver: str) -> Optimum:
+def by_conic_engine(found: Optimum, solver: str) -> Optimum:
     """The conic engine's multipliers on the final rule, certified on an independent one."""
+    assert isinstance(found, Fitted)
     system, fit = found.fit.system, found.fit
     program = _program(_coarsened(found, system, _EXPORTED_NODES))
     try:

@@ -46,7 +46,7 @@ class Expansion:
     @classmethod
     def about(cls, names: Sequence[str], origin: Sequence[float], **options: Any) -> Expansion:
         """In each variable's distance from the origin."""
-        variables = {
+        variables: dict[str, Polynomial] = {
             name: {(index,): 1.0, (): float(at)} if at else {(index,): 1.0}
             for index, (name, at) in enumerate(zip(names, origin))
         }

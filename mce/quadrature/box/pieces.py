@@ -47,7 +47,7 @@ def pieces_of(expressions: Sequence[Expression], domain: Domain) -> Pieces | Non
             continue
         if op == "pow" and whole_power(node):
             if args[0].args and len(args[0].names) == 1 and (line := linear(args[0])):
-                index = names.index(*args[0].names)
+                index = names.index(min(args[0].names))
                 origin[index] = origin[index] or _zero(line, index)
         elif op not in ("add", "mul", "neg", *_LOGIC) and (op != "div" or args[1].names):
             return None
