@@ -70,7 +70,7 @@ def _checked_table(model: Model, system: System, rule: Rule) -> Table | None:
     with suppress(SolverError):  # validation may have a better reason
         table = tabulate(system, rule)
     is_whole = table is not None and len(table.places) == len(rule.log_weights)
-    if not (is_whole and system.bounded.all() and all(c is None for c in system.conditions)):
+    if not (is_whole and isinstance(system.rows, slice)) or set(system.conditions) - {None}:
         validate(model, system, rule)
     return table
 
@@ -108,11 +108,11 @@ def report(
     fit = Fit(
         pieces_of(model.statements),
         found.weights,
-        np.append(True, binding),
+        np.concatenate([[True], binding]),
         float(reported_divergence(model, params, system, objective)),
         certificate,
         dependent=found.dependent + 1,
-        forcing=np.flatnonzero(found.forcing) + 1,
+        forcing=found.forcing.nonzero()[0] + 1,
     )
     if len(fit.forcing):
         fit.remarks.append(

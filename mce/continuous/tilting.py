@@ -51,6 +51,10 @@ class Tilted:
     @classmethod
     def of(cls, system: System, table: Table, theta: np.ndarray) -> Tilted:
         scores = theta.dot(table.features)
+        if system.divergence.rescales:
+            scores += table.log_prior
+            level = Level(0.0, -float(log_total(scores)))
+            return cls(system, table, theta, level, scores + level.log_ratio)
         level = normalise(system.divergence, scores, table.log_prior)
         log_masses = level.log_ratios(system.divergence, scores) + table.log_prior
         return cls(system, table, theta, level, log_masses)

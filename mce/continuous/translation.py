@@ -61,6 +61,7 @@ def system_of(model: Model, params: Params, known: Density | None = None) -> Sys
     """A row for each component of each statement, with the prior, which may be `known` already."""
     pieces, marginals = pieces_of(model.statements), marginals_of(model, params)
     lower, upper, sd = bounds_of(pieces, params)
+    targets = centres(lower, upper)[:, 0].copy()
     lower, upper, sd = lower[:, 0], upper[:, 0], np.zeros(len(lower)) if sd is None else sd[:, 0]
     features, conditions, positions = [], [], []
     domain, prior, proper = _ground(model, params, known)
@@ -75,8 +76,9 @@ def system_of(model: Model, params: Params, known: Density | None = None) -> Sys
     is_line = model.direction.has_pole and len(domain.names) == 1
     if is_line and all(len(coefficients(f, domain.names[0]) or ()) == 2 for f in features):
         domain = replace(domain, nearest=_NEAREST_LINEAR_POLE)
-    domain = replace(domain, marginals=marginals, is_coupled=not model.direction.rescales)
-    rows = features, lower, upper, centres(lower, upper), sd, np.array(positions, dtype=int)
+    if marginals or not model.direction.rescales:
+        domain = replace(domain, marginals=marginals, is_coupled=not model.direction.rescales)
+    rows = features, lower, upper, targets, sd, np.array(positions, dtype=int)
     return System(domain, *rows, conditions, prior, proper, model.direction)
 
 

@@ -41,7 +41,7 @@ class Expansion:
     ) -> None:
         self._variables, self._atom, self._degree = variables, atom, degree
         self._may_cancel, self._number = may_cancel, number
-        self._products: dict[int, tuple[Expression, Polynomial]] = {}
+        self._known: dict[int, tuple[Expression, Polynomial]] = {}
 
     @classmethod
     def about(cls, names: Sequence[str], origin: Sequence[float], **options: Any) -> Expansion:
@@ -63,23 +63,25 @@ class Expansion:
         """Add a multiple of the node to the total."""
         op, args = node.op, node.args
         if not node.names:
-            total[()] = total.get((), 0) + weight * self._constant(node)
+            part = {(): self._constant(node)}
+        elif id(node) in self._known:
+            part = self._known[id(node)][1]
+        elif self._atom and (read := self._atom(node)) is not None:
+            part = read
+        elif op == "add":
+            for arg in args:
+                self._add(arg, weight, total)
             return total
-        part = self._atom(node) if self._atom else None
-        if part is None:
-            if op == "add":
-                for arg in args:
-                    self._add(arg, weight, total)
-                return total
-            if op == "neg":
-                return self._add(args[0], -weight, total)
-            if op == "mul" and not args[0].names:
-                return self._add(args[1], weight * self._constant(args[0]), total)
-            if op == "div" and not args[1].names:
-                return self._add(args[0], weight / self._constant(args[1]), total)
+        elif op == "mul" and not args[0].names:
+            return self._add(args[1], weight * self._constant(args[0]), total)
+        elif op == "neg":
+            return self._add(args[0], -weight, total)
+        elif op == "div" and not args[1].names:
+            return self._add(args[0], weight / self._constant(args[1]), total)
+        else:
             part = self._factor(node)
-        for monomial, value in part.items():
-            total[monomial] = total.get(monomial, 0) + weight * value
+        for monomial in part:
+            total[monomial] = total.get(monomial, 0) + weight * part[monomial]
         return total
 
     def _constant(self, node: Expression) -> Any:
@@ -89,19 +91,18 @@ class Expansion:
         """A variable, a product or a power."""
         if node.op == "variable" and node.detail in self._variables:
             return self._variables[node.detail]
-        if id(node) not in self._products:
-            if node.op == "mul":
-                product = self._times(*map(self._terms, node.args))
-            elif exponent := whole_power(node, _HIGHEST_POWER):
-                product = self._power(self._terms(node.args[0]), exponent)
-            else:
-                raise _NotPolynomial
-            self._products[id(node)] = node, product
-        return self._products[id(node)][1]
+        if node.op == "mul":
+            product = self._times(self._terms(node.args[0]), self._terms(node.args[1]))
+        elif exponent := whole_power(node, _HIGHEST_POWER):
+            product = self._power(self._terms(node.args[0]), exponent)
+        else:
+            raise _NotPolynomial
+        self._known[id(node)] = node, product
+        return product
 
     def _terms(self, node: Expression) -> Polynomial:
         """Those that are not 0."""
-        if node.op == "variable" and not self._atom:
+        if node.op in ("variable", "pow") and node.names and not self._atom:
             return self._factor(node)
         terms = self._add(node, self._number(1.0), {})
         return {monomial: value for monomial, value in terms.items() if value} or terms

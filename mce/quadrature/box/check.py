@@ -9,7 +9,14 @@ import numpy as np
 
 from mce.language.expression.nodes import Expression, add
 from mce.quadrature.box.grid import NEGLIGIBLE, Axis, Box
-from mce.quadrature.box.pieces import Pieces, coefficients_of, expansion_past, pieces_of
+from mce.quadrature.box.pieces import (
+    Pieces,
+    as_array,
+    coefficients_of,
+    expansion_past,
+    is_a_box,
+    pieces_of,
+)
 from mce.quadrature.domain import Domain
 from mce.quadrature.moments import Moments
 from mce.quadrature.polynomial import Expansion
@@ -36,10 +43,15 @@ def box_moments(
     if any(base.op != "exp" or power != 1 for base, power in parts):
         return None
     expressions = [add(*[base.args[0] for base, _ in parts]), *features]
-    if (pieces := pieces_of(expressions, domain)) is None:
+    if not is_a_box(domain):
         return None
-    expansion = Expansion.about(domain.names, pieces.origin, may_cancel=False)
-    monomials = coefficients_of(expressions, expansion)
+    origin = [0.0] * len(domain.names)
+    if (monomials := coefficients_of(expressions, domain.names, origin)) is not None:
+        pieces = Pieces([], origin)
+    else:
+        if (found := pieces_of(expressions, domain)) is None:
+            return None
+        pieces, monomials = found, coefficients_of(expressions, domain.names, found.origin)
     box = _first_box(domain, pieces, expressions[0], monomials)
     for _ in range(_MOST_REFINEMENTS + 1):
         if box is None or any(
@@ -51,7 +63,7 @@ def box_moments(
         heights, table[0] = table[0] - top, 1.0
         sums = box.sums(table, np.exp(heights + box.log_weights))
         mass, error = sums.sizes[0], sums.error + sums.beyond
-        if not (sums.sizes.min() > 1e-200 * mass and sums.sizes.sum() < np.inf):
+        if not all(1e-200 * mass < size < np.inf for size in sums.sizes.tolist()):
             return None
         if error <= tolerance and not box.may_hide_a_peak(heights):
             means, sizes = sums.totals[1:] / mass, sums.sizes[1:] / mass
@@ -73,7 +85,7 @@ def _first_box(
         )
     if not cuts and all(-lo == hi for lo, hi in ends):
         if monomials is None:
-            monomials = coefficients_of([exponent], Expansion.about(names, origin))
+            monomials = as_array([Expansion.about(names, origin)(exponent)])
         if (radii := _radii(monomials, len(names), True)) is None:
             return None
         return Box(domain, origin, [Axis((-r, r), _ON_A_LINE[len(names)], True) for r in radii])
@@ -83,7 +95,7 @@ def _first_box(
     for end, side in (0, -1.0), (-1, 1.0):
         if abs(ends[0][end]) == np.inf:
             expansion = expansion_past(names[0], origin[0] + edges[end], side)
-            if (radii := _radii(coefficients_of([exponent], expansion), 1, False)) is None:
+            if (radii := _radii(as_array([expansion(exponent)]), 1, False)) is None:
                 return None
             tails[end] = radii[0]
     return Box(domain, origin, [Axis.over(edges, tails, panels, size)])

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.quadrature.box.pieces import coefficients_of
 from mce.quadrature.domain import Domain
 from mce.quadrature.points import Points, Split
-from mce.quadrature.polynomial import Expansion
 
 # Where the panels of a tail end, as shares of its length: the mass lies at its start.
 _TAIL = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
@@ -51,7 +50,7 @@ class Axis(NamedTuple):
         nodes, log_weights, _ = _unit_rule(self.size, self.is_open)
         if len(self.edges) == 2:
             lo, hi = self.edges
-            return lo + (hi - lo) * nodes, log_weights + np.log(hi - lo)
+            return lo + (hi - lo) * nodes, log_weights + math.log(hi - lo)
         edges = np.array(self.edges)[:, None]
         widths = edges[1:] - edges[:-1]
         return (edges[:-1] + widths * nodes).ravel(), (log_weights + np.log(widths)).ravel()
@@ -74,13 +73,20 @@ def _unit_rule(size: int, is_open: bool) -> tuple[np.ndarray, np.ndarray, np.nda
     else:
         nodes, weights = np.sin(np.arange(1, size + 1) * np.pi / (2 * size + 2)) ** 2, fejer(size)
         change[1::2] -= fejer(size // 2) / weights[1::2]
-    return nodes, np.log(weights), np.array([np.ones(size), change, change * (4 * nodes - 2)])
+    return (
+        nodes,
+        np.log(weights),
+        np.array([np.ones(size), change, change * (4 * nodes - 2)])[..., None],
+    )
 
 
-@cache
-def _probes(*kinds: tuple[int, bool]) -> np.ndarray:
-    """In the plane, products of the axes' probes show a ridge that neither marginal does."""
-    return reduce(np.kron, [_unit_rule(*kind)[2] for kind in kinds])
+@lru_cache(maxsize=64)
+def _masks(shape: tuple[int, ...], is_short: tuple[bool, ...]) -> np.ndarray:
+    """As columns: all nodes, and the outermost ones on each side that stops short of the domain."""
+    sides = [
+        places.ravel() == end for places, n in zip(np.indices(shape), shape) for end in (0, n - 1)
+    ]
+    return np.array([np.ones(len(sides[0])), np.dot(is_short, sides)])[..., None]
 
 
 class Sums(NamedTuple):
@@ -113,21 +119,16 @@ class Box:
         coordinates = {name: Split(at, 0.0, offsets) for name, at, offsets in parts}
         return Points(coordinates, precise=any(self.origin))
 
-    def coefficients(self, expressions: Sequence[Expression]) -> np.ndarray | None:
-        """Those of the offsets' powers, if they give the values as exactly as the trees do."""
-        expansion = Expansion.about(self.domain.names, self.origin, may_cancel=False)
-        return coefficients_of(expressions, expansion)
-
     def tabulate(
         self, expressions: Sequence[Expression], monomials: np.ndarray | None
     ) -> np.ndarray:
-        """A row for each expression, from their `coefficients` if they have any."""
+        """A row for each expression, from `coefficients_of` them if they have any."""
         if monomials is None:
             table, points = np.empty((len(expressions), *self.shape)), self.points()
             for row, expression in zip(table, expressions):
                 row[...] = points.number(expression)
         elif len(self.axes) == 1:
-            return monomials[..., 0] @ powers(self.offsets[0], monomials.shape[1])
+            return monomials[..., 0].dot(powers(self.offsets[0], monomials.shape[1]))
         else:
             first, second = map(powers, self.offsets, monomials.shape[1:])
             table = first.T @ (monomials @ second)
@@ -135,26 +136,22 @@ class Box:
 
     def sums(self, table: np.ndarray, masses: np.ndarray) -> Sums:
         """What lies beyond the box is generously taken as ten times the outermost nodes' share."""
-        probes = _probes(*[axis[1:] for axis in self.axes])
-        by_panel = table.reshape(len(table), -1, probes.shape[1]).transpose(1, 2, 0)
-        probed = (masses.reshape(-1, 1, probes.shape[1]) * probes) @ by_panel
-        weights = np.zeros((2, *self.shape))
-        weights[0] = masses.reshape(self.shape)
-        for index, (lo, hi) in enumerate(self._ends):
-            whole, rim = weights.swapaxes(1, index + 1)
-            if self.axes[index].edges[0] > lo:
-                rim[0] = whole[0]
-            if self.axes[index].edges[-1] < hi:
-                rim[-1] = whole[-1]
-        sizes, outermost = weights.reshape(2, -1) @ abs(table).T + 1e-300
-        change = max((np.add.reduce(abs(probed[:, 1:]), (0, 1)) / sizes).tolist())
-        # Twice the nodes give at least twice the digits.
+        terms = probed = table * masses
+        for axis in self.axes[::-1]:  # both axes' probes together also show a diagonal ridge
+            probed = probed.reshape(-1, axis.size) @ _unit_rule(*axis[1:])[2]
+        probed = probed.reshape(3 ** len(self.axes), len(table), -1)
+        is_short = [
+            side
+            for (edges, _, _), (lo, hi), at in zip(self.axes, self.domain.ends, self.origin)
+            for side in (edges[0] > lo - at, edges[-1] < hi - at)
+        ]
+        masks = _masks(self.shape, tuple(is_short))
+        sizes, outermost = (np.abs(terms, out=terms) @ masks)[..., 0]
+        sizes += 1e-300
+        change = max((np.add.reduce(abs(probed[1:]), (0, 2)) / sizes).tolist())
         beyond = 10 * max((outermost / sizes).tolist())
-        return Sums(np.add.reduce(probed[:, 0]), sizes, change * change, beyond)
-
-    @property
-    def _ends(self) -> list[tuple[float, float]]:
-        return [(lo - at, hi - at) for (lo, hi), at in zip(self.domain.ends, self.origin)]
+        # Twice the nodes give at least twice the digits.
+        return Sums(np.add.reduce(probed[0], 1), sizes, change * change, beyond)
 
     def _bends(self, heights: np.ndarray) -> np.ndarray:
         """The second differences at each node. Between nodes, a polynomial rises by less."""
@@ -188,8 +185,10 @@ class Box:
 def powers(nodes: np.ndarray, count: int) -> np.ndarray:
     """A row for each power, from the 0th."""
     table = np.empty((count, len(nodes)))
-    table[0], table[1:] = 1.0, nodes
-    return np.multiply.accumulate(table, out=table)
+    table[0] = 1.0
+    for lower, higher in pairwise(table):
+        np.multiply(lower, nodes, higher)
+    return table
 
 
 def _second_differences(lines: np.ndarray) -> np.ndarray:

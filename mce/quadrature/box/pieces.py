@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -26,10 +26,14 @@ class Pieces(NamedTuple):
     origin: list[float]
 
 
+def is_a_box(domain: Domain) -> bool:
+    return domain.where is None and not domain.floors and len(domain.names) <= 2
+
+
 def pieces_of(expressions: Sequence[Expression], domain: Domain) -> Pieces | None:
     """None unless these are polynomials on a box. Only a line may have cuts."""
     names = domain.names
-    if domain.where is not None or domain.floors or len(names) > 2:
+    if not is_a_box(domain):
         return None
     cuts, origin = set(), [0.0] * len(names)
     linear = Expansion.about(names, origin, degree=1)
@@ -61,20 +65,26 @@ def _zero(line: Polynomial, index: int) -> float:
     return -line.get((), 0.0) / slope + 0.0 if slope else 0.0
 
 
-def coefficients_of(expressions: Sequence[Expression], expansion: Expansion) -> np.ndarray | None:
-    """Shaped (expressions, power of the first variable, power of the second), if all expand."""
-    rows, firsts, seconds, values = [], [], [], []
-    for row, expression in enumerate(expressions):
-        if (terms := expansion(expression)) is None:
+def coefficients_of(
+    expressions: Sequence[Expression], names: Sequence[str], origin: Sequence[float]
+) -> np.ndarray | None:
+    """Those of the distances from the origin, if they give values as exactly as the trees do."""
+    return as_array(map(Expansion.about(names, origin, may_cancel=False), expressions))
+
+
+def as_array(polynomials: Iterable[Polynomial | None]) -> np.ndarray | None:
+    """Shaped (polynomials, power of the first variable, power of the second); None if one is."""
+    entries, count = [], 0
+    for count, terms in enumerate(polynomials, 1):
+        if terms is None:
             return None
         for monomial, value in terms.items():
-            rows.append(row)
-            seconds.append(second := sum(monomial))
-            firsts.append(len(monomial) - second)
-            values.append(value)
-    shape = len(expressions), max(firsts, default=0) + 1, max(seconds, default=0) + 1
-    coefficients = np.zeros(shape)
-    coefficients[rows, firsts, seconds] = values
+            second = sum(monomial)
+            entries.append((count - 1, len(monomial) - second, second, value))
+    _, firsts, seconds, _ = zip(*entries, (0, 0, 0, 0))
+    coefficients = np.zeros((count, max(firsts) + 1, max(seconds) + 1))
+    for row, first, second, value in entries:
+        coefficients[row, first, second] = value
     return coefficients
 
 

@@ -15,7 +15,7 @@ from mce.program.features import Dense
 from mce.quadrature.base_rule import Rule
 from mce.quadrature.box.grid import Axis, Box, Sums
 from mce.quadrature.box.monomials import Monomials
-from mce.quadrature.box.pieces import pieces_of
+from mce.quadrature.box.pieces import coefficients_of, pieces_of
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.region import Frame
 from mce.quadrature.mesh_rule import TOLERANCES, MeshRule
@@ -106,10 +106,10 @@ class BoxRule(Rule):
         return np.reshape(columns, (len(columns), -1))
 
     def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
-        return self.box.tabulate(expressions, self.box.coefficients(expressions))
+        return self.operator(expressions).matrix
 
     def operator(self, expressions: Sequence[Expression]) -> Dense:
-        monomials = self.box.coefficients(expressions)
+        monomials = coefficients_of(expressions, self.domain.names, self.box.origin)
         matrix = self.box.tabulate(expressions, monomials)
         if monomials is None or len(self.box.axes) == 1:
             return Dense(matrix)

@@ -86,10 +86,10 @@ def _is_nearing_rare_event(program: Program, before: Point, stepper: Newton, the
 
 def spans(program: Program, point: Point, stepper: Newton) -> Array:
     """The size by which each multiplier's step is measured: 1 for an event, however rare."""
-    block, link, scale = program.outcomes.blocks[0], program.direction, stepper.scale()
-    weights = link.curvature(link.link(block.scores(point.theta), block)[0], block)
-    sizes = abs(block.features.columns(slice(None))) @ weights
-    return np.maximum(scale, scale * (scale / (sizes + 1e-300)) * min(1.0, sizes[0, 0]))
+    assert point.weights is not None
+    matrix, scale = program.outcomes.blocks[0].features.columns(slice(None)), stepper.scale()
+    sizes = abs(matrix).dot(point.weights[1]) / point.total
+    return scale * np.maximum(scale * min(1.0, sizes.item(0)) / (sizes + 1e-300), 1.0)
 
 
 def meets_targets(program: Program, theta: Array) -> bool:
