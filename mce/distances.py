@@ -41,7 +41,7 @@ def kl_divergence(p: Any, q: Any) -> Any:
     """
     from scipy.special import rel_entr
 
-    first, second = _masses(p, q)
+    first, second = matched_masses(p, q)
     terms, tiny = rel_entr(first, second), second < TINY_MASS
     if tiny.any():  # a solution knows the logarithms of masses that are 0 as floats
         space = _common_space(p, q)
@@ -60,7 +60,7 @@ def total_deviation(p: Any, q: Any) -> Any:
     >>> float(mce.total_deviation([0.5, 0.5], [0.25, 0.75]))
     0.5
     """
-    return np.abs(np.subtract(*_masses(p, q))).sum(axis=-1)
+    return np.abs(np.subtract(*matched_masses(p, q))).sum(axis=-1)
 
 
 def total_variation(p: Any, q: Any) -> Any:
@@ -84,18 +84,7 @@ def euclidean_distance(p: Any, q: Any) -> Any:
     >>> round(float(mce.euclidean_distance([1, 0], [0, 1])), 4)
     1.4142
     """
-    return np.linalg.norm(np.subtract(*_masses(p, q)), axis=-1)
-
-
-def same_outcomes(one: Any, other: Any) -> bool:
-    """Whether masses on two spaces can be compared position by position."""
-    if one.shape != other.shape or not _have_same_values(one, other):
-        return False
-    positions = np.arange(one.size).reshape(one.shape)
-    try:
-        return np.array_equal(reordered(one, other, positions, "other"), positions)
-    except InputError:
-        return False
+    return np.linalg.norm(np.subtract(*matched_masses(p, q)), axis=-1)
 
 
 def _have_same_values(one: Any, other: Any) -> bool:
@@ -122,7 +111,7 @@ def _common_space(*distributions: Any) -> Any:
     return spaces[0] if spaces else None
 
 
-def _masses(p: Any, q: Any) -> tuple[Array, Array]:
+def matched_masses(p: Any, q: Any) -> tuple[Array, Array]:
     """Both as arrays that broadcast, with the outcomes flat on the last axis."""
     space = _common_space(p, q)
     if is_labelled(p) and is_labelled(q):

@@ -220,6 +220,18 @@ def test_bad_input_is_named(draw, message):
         draw()
 
 
+def test_an_overlay_is_matched_by_label():
+    turned = mce.Problem(mce.Discrete("x", range(6, 0, -1)), [E(x) == 4.5]).solve()
+    _, errors = DIE.solve().plot(turned)
+    assert drawn(errors, "solution 2").get_ydata() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_claim_on_integers_is_drawn_as_it_stands():
+    main, _ = mce.Problem(mce.Integer("k", 0), "E(k) == 3").solve().plot("1 / (1 + k)")
+    k, claimed = drawn(main, "claim").get_data()
+    assert claimed == pytest.approx(1 / (1 + k))
+
+
 def test_many_continuous_variables_show_their_marginals_or_a_pair():
     space = mce.Space(*[mce.Continuous(name, 0, 1) for name in "xyz"])
     found = mce.Problem(space, [], "x + y*z").solve(method="newton")

@@ -13,7 +13,6 @@ from mce.language.lowering.linear import Cells
 from mce.language.statements.queries import Measure, value_of
 from mce.language.statements.statistics import Std
 from mce.plots.canvas import GREY, PALE, colour, finished, legend, name_ticks, panels
-from mce.plots.views import model_of
 from mce.program.arrays import Array
 from mce.results.solution import Solution
 
@@ -45,7 +44,11 @@ def balance(solution: Solution, *, threshold: float | None = 0.1, ax: Any = None
 
 def standardised_differences(solution: Solution) -> tuple[list[str], Array, Array]:
     """Each linear statement's or component's name, and its difference before and after."""
-    pieces, prior = pieces_of(model_of(solution).statements), solution._prior_measure()
+    if not isinstance(solution, Solution):
+        raise InputError(f"This plot takes a solution, not a {type(solution).__name__}.")
+    if solution._model is None:
+        raise InputError("An unpickled solution has lost its statements. Solve again to plot them.")
+    pieces, prior = pieces_of(solution._model.statements), solution._prior_measure()
     if prior is None or not pieces:
         raise InputError("A balance plot needs a linear statement, and a prior that is proper.")
     found: dict[tuple[int, int], tuple[str, Array]] = {}

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from mce.plots.canvas import GREY, PALE, colour, marker, name_ticks, plain
 from mce.plots.views import Scale, View
 from mce.program.arrays import Array
@@ -14,25 +16,33 @@ def draw_curves(ax: Any, view: View, labels: Sequence[str], prior: str | None, l
     """`prior` is the prior's label, or None to leave it out."""
     scale, (solution, *others) = view.scales[0], view.layers
     shown = view.prior is not None and prior is not None
+    width, shift = (0.4, 0.2) if shown else (0.7, 0.0)  # of the solution's bars
     if scale.kind == "categories":
-        width = 0.4 if shown else 0.7
         if shown:
-            ax.bar(
-                scale.positions - width, view.prior, width, color=PALE, label=prior, align="edge"
-            )
-        ax.bar(
-            scale.positions + shown * width / 2, solution, width, color=colour(0), label=labels[0]
-        )
+            ax.bar(scale.positions - width / 2, view.prior, width, color=PALE, label=prior)
+        ax.bar(scale.positions + shift, solution, width, color=colour(0), label=labels[0])
     else:
         if shown:
             _trace(ax, scale, view.prior, color=GREY, linewidth=1.2, linestyle=":", label=prior)
-        _trace(ax, scale, solution, color=colour(0), linewidth=1.8, label=labels[0])
-        _shade(ax, scale, solution)
+        _shaded(ax, scale, solution, 0, labels[0])
     for position, values in enumerate(others, 1):
-        _overlay(ax, scale, values, position, labels[position], shown * 0.2)
+        _overlay(ax, scale, values, position, labels[position], shift)
+    _frame(ax, view, scale, log)
+
+
+def draw_by_value(ax: Any, view: View, log: bool) -> None:
+    """A curve for each value of the shorter of two scales. Its area is that value's probability."""
+    few = int(np.argmin(view.layers[0].shape))
+    values, along = view.scales[few], view.scales[1 - few]
+    for at, (name, heights) in enumerate(zip(values.names, np.moveaxis(view.layers[0], few, 0))):
+        _shaded(ax, along, heights, at, plain(f"{values.title} = {name}", 40))
+    _frame(ax, view, along, log)
+
+
+def _frame(ax: Any, view: View, scale: Scale, log: bool) -> None:
     if log:
         ax.set_yscale("log")
-    elif not any((values < 0).any() for values in others):
+    elif not any((values < 0).any() for values in view.layers):
         ax.set_ylim(bottom=0)
     ax.set_ylabel(view.unit)
     label_scale(ax.xaxis, scale)
@@ -80,8 +90,9 @@ def _trace(ax: Any, scale: Scale, values: Any, **style: Any) -> None:
         ax.plot(scale.positions, values, marker="." if len(values) < 60 else "", **style)
 
 
-def _shade(ax: Any, scale: Scale, values: Array) -> None:
-    style = {"color": colour(0), "alpha": 0.12, "linewidth": 0}
+def _shaded(ax: Any, scale: Scale, values: Array, position: int, label: str) -> None:
+    _trace(ax, scale, values, color=colour(position), linewidth=1.8, label=label)
+    style = {"color": colour(position), "alpha": 0.12, "linewidth": 0}
     if scale.kind == "bins":
         ax.stairs(values, scale.edges, fill=True, **style)
     else:

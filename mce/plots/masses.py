@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mce.compiling.operators import Ground
-from mce.distances import same_outcomes
+from mce.distances import matched_masses
 from mce.errors import InputError
 from mce.finite.distribution import Distribution
 from mce.language.expression.nodes import Expression, Variable
@@ -40,15 +40,16 @@ class Masses:
 
     def __init__(self, solution: Any, others: Sequence[Any]) -> None:
         self.ground = ground = Ground(solution.space, solution.params)
-        self.layers = [ground.measure(self._read(each)).p for each in [solution, *others]]
+        layers = [solution.p, *(self._read(solution, each) for each in others)]
+        self.layers = [ground.measure(masses).p for masses in layers]
         self.prior = ground.measure(solution.prior).p
 
-    def _read(self, layer: Any) -> Array:
+    def _read(self, solution: Any, layer: Any) -> Array:
         space = self.ground.space
+        if isinstance(layer, Distribution) and layer.space.size == space.size:
+            return matched_masses(solution, layer)[1].reshape(space.shape)
         if isinstance(layer, Distribution | Solution):
-            if not (isinstance(layer, Distribution) and same_outcomes(space, layer.space)):
-                raise InputError(f"{layer.space!r} does not list the solution's outcomes.")
-            return layer.p
+            raise InputError(f"{layer.space!r} does not list the solution's outcomes.")
         return self.ground.spread_out(values_on(space, layer, self.ground.params, "claim"))
 
     def view(self, features: Sequence[Expression], windows: Sequence[Window | None]) -> View:
@@ -79,7 +80,7 @@ class Masses:
         if not len(levels):
             raise InputError(f"{feature} has no finite value to draw.")
         if len(levels) == 1 or (len(levels) <= _CATEGORIES and window is None):
-            return Scale.of_categories(title, _numerals(levels)), codes
+            return Scale.of_numerals(title, levels), codes
         listed = feature.op == "variable" and not isinstance(scope, Sample)
         if window is None and not (listed and len(levels) <= _POINTS):
             window = self._bulk(levels, codes)
@@ -107,22 +108,12 @@ class Masses:
         return widened(*ends)
 
 
-def _numerals(levels: Array) -> list[str]:
-    """The shortest texts that tell the numbers apart, with whole numbers in full."""
-    if (levels == levels.round()).all() and np.abs(levels).max() < 1e9:
-        return [f"{level + 0.0:.0f}" for level in levels]
-    texts = ([f"{level:.{digits}g}" for level in levels] for digits in range(4, 18))
-    return next(each for each in texts if len(set(each)) == len(levels))
-
-
 def _numeric(title: str, levels: Array, window: Window, listed: bool) -> Scale:
-    """Edges lie halfway between values, so that bins on a grid show no false ripples."""
-    middles = (levels[1:] + levels[:-1]) / 2
-    borders = np.r_[2 * levels[0] - middles[0], middles, 2 * levels[-1] - middles[-1]]
+    """The values in the window as points, or if they are many as bins."""
     first, last = np.searchsorted(levels, window[0]), np.searchsorted(levels, window[1], "right")
     if first == last:
         raise InputError(f"{title} takes no value from {window[0]:g} to {window[1]:g}.")
-    borders = borders[first : last + 1]
+    borders = Scale.of_points(title, levels).edges[first : last + 1]
     if listed and last - first <= _POINTS:
         return Scale(title, "points", levels[first:last], borders)
     aims = np.linspace(levels[first], levels[last - 1], (_POINTS if listed else _BINS) + 1)

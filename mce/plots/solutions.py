@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from mce.compiling.pieces import names_in, pieces_of
 from mce.errors import InputError
-from mce.language.expression.nodes import Expression, Variable
-from mce.language.lowering.linear import Cells, Row
+from mce.language.expression.nodes import Variable
 from mce.plots.canvas import GREY, colour, finished, legend, panels, plain
-from mce.plots.curves import draw_curves, draw_errors
+from mce.plots.curves import draw_by_value, draw_curves, draw_errors
 from mce.plots.densities import Densities
 from mce.plots.maps import draw_maps, maps_of
 from mce.plots.masses import Masses, as_feature
-from mce.plots.mixed import Mixed, draw_by_value, is_mixed, suits_curves
-from mce.plots.views import View, Window
+from mce.plots.views import MOST_CURVES, View, Window
 from mce.results.solution import Solution
 from mce.spaces import Sample
 
@@ -44,8 +43,7 @@ def solution(
     if not isinstance(solution, Solution):
         raise InputError(f"This plot takes a solution, not a {type(solution).__name__}.")
     space = solution.space
-    kind = Mixed if is_mixed(space) else Densities if space.is_continuous else Masses
-    source = kind(solution, others)
+    source = (Densities if space.is_continuous else Masses)(solution, others)
     names = _labels(solution, others, labels)
     backdrop = _prior_label(solution) if prior else None
     if of is None and (len(space.names) > 2 or _is_sample(solution)):
@@ -59,14 +57,22 @@ def solution(
     view = source.view(features, _windows(window, len(features)))
     if len(features) == 1:
         return _along_one(view, names, backdrop, bool(log), ax, solution.title)
-    if kind is Mixed and suits_curves(view):
-        return draw_by_value(view, bool(log), ax, solution.title)
+    if space.is_continuous and not others and _suits_curves(view):
+        [ax] = panels(ax, title=solution.title)
+        draw_by_value(ax, view, bool(log))
+        legend(ax)
+        return finished([ax])
     maps = maps_of(view, names, backdrop if solution.has_prior or _is_sample(solution) else None)
     columns = min(len(maps), 3)
     size = (max(3.9 * columns, 5.2), 3.4 * -(-len(maps) // columns) + 0.6 * (columns == 1))
     axes = panels(ax, len(maps), columns, size, solution.title)
     draw_maps(axes, view, maps, log)
     return finished(axes)
+
+
+def _suits_curves(view: View) -> bool:
+    fewest, most = sorted(view.layers[0].shape)
+    return fewest <= MOST_CURVES < most
 
 
 def _is_sample(solution: Solution) -> bool:
@@ -156,12 +162,7 @@ def _overview(
 
 def _stated_columns(solution: Solution) -> list[str]:
     """The columns that statements use, which are known to have no missing values."""
-    used: set[str] = set()
-    for statement in () if solution._model is None else solution._model.statements:
-        for part in statement.parts:
-            if isinstance(part, Row | Cells):
-                source: Expression | Cells = part.feature if isinstance(part, Row) else part
-                used.update(source.names)
+    used = () if solution._model is None else names_in(pieces_of(solution._model.statements))
     return [name for name in solution.space.names if name in used]
 
 

@@ -54,11 +54,8 @@ def simplex(problem: Problem, params: Values = None, *, ax: Any = None) -> Any:
     name = "uniform" if model.prior is None else "prior"
     ax.plot(*(priors @ _CORNERS).T, "+", color="k", markersize=9, label=name, zorder=4)
     for position, (direction, masses) in enumerate(solved.items()):
-        style = {
-            "color": colour(position),
-            "label": _DIRECTIONS.get(direction, str(direction)),
-            "clip_on": False,
-        }
+        label = _DIRECTIONS.get(direction, str(direction))
+        style = {"color": colour(position), "label": label, "clip_on": False}
         shape = marker(position) if len(masses) <= _SETS else ""
         size = (7 if count is None else 4.5) - position
         ax.plot(*(masses @ _CORNERS).T, marker=shape, ms=size, ls="-" if count else "", **style)
@@ -123,11 +120,7 @@ def _draw_frame(ax: Any, ground: Ground) -> None:
 
 def _draw_feasible(ax: Any, polygon: Array, label: str, is_alone: bool) -> None:
     x, y = (polygon @ _CORNERS).T
-    style: dict[str, Any] = {
-        "color": "#444444" if is_alone else PALE,
-        "label": label,
-        "zorder": 1.5,
-    }
+    style = {"color": "#444444" if is_alone else PALE, "label": label, "zorder": 1.5}
     area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
     if area > 1e-6:
         ax.fill(x, y, alpha=0.2, **style)

@@ -7,12 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mce.compiling.model import Model
-from mce.errors import InputError
 from mce.program.arrays import Array
-from mce.results.solution import Solution
 
 Window = tuple[float, float]
+# A variable with up to this many values gets a curve for each, along the other variable.
+MOST_CURVES = 6
 
 
 @dataclass
@@ -29,6 +28,21 @@ class Scale:
     def of_categories(cls, title: str, names: list[str]) -> Scale:
         edges = np.arange(len(names) + 1) - 0.5
         return cls(title, "categories", np.arange(len(names)), edges, tuple(names))
+
+    @classmethod
+    def of_numerals(cls, title: str, levels: Array) -> Scale:
+        """Categories, named by the shortest texts that tell them apart; whole numbers in full."""
+        if (levels == levels.round()).all() and np.abs(levels).max() < 1e9:
+            return cls.of_categories(title, [f"{level + 0.0:.0f}" for level in levels])
+        texts = ([f"{level:.{digits}g}" for level in levels] for digits in range(4, 18))
+        return cls.of_categories(title, next(each for each in texts if len(set(each)) == len(each)))
+
+    @classmethod
+    def of_points(cls, title: str, levels: Array) -> Scale:
+        """Edges lie halfway between the values, so that bins made of them show no false ripples."""
+        middles = (levels[1:] + levels[:-1]) / 2
+        edges = np.r_[2 * levels[0] - middles[0], middles, 2 * levels[-1] - middles[-1]]
+        return cls(title, "points", levels, edges)
 
     @classmethod
     def between(cls, title: str, kind: Literal["points", "bins"], edges: Array) -> Scale:
@@ -49,11 +63,3 @@ def widened(window: Window, other: Any) -> Window:
     """The window, grown towards another by at most its own width on each side."""
     lo, hi = window
     return max(min(lo, other[0]), 2 * lo - hi), min(max(hi, other[-1]), 2 * hi - lo)
-
-
-def model_of(solution: Solution) -> Model:
-    if not isinstance(solution, Solution):
-        raise InputError(f"This plot takes a solution, not a {type(solution).__name__}.")
-    if solution._model is None:
-        raise InputError("An unpickled solution has lost its statements. Solve again to plot them.")
-    return solution._model

@@ -53,9 +53,6 @@ class Reader:
 class Part(Sample):
     """Some rows of a larger sample, whose tables have that sample's levels."""
 
-    def __new__(cls, table: DataTable, levels: Mapping[str, Values]) -> Part:
-        return object.__new__(cls)
-
     def __init__(self, table: DataTable, levels: Mapping[str, Values]) -> None:
         super().__init__(table)
         self._agreed = levels
