@@ -15,6 +15,7 @@ from mce.compiling import merging
 from mce.engines import by_newton, facial_reduction
 from mce.solvers.newton import runs
 from mce.solvers.newton.redundancy import DeferredRows
+from mce.solvers.newton.scaling import scale
 
 seeds = pytest.mark.parametrize("seed", range(3))
 
@@ -307,3 +308,14 @@ def test_sparse_features_near_a_point_mass_need_no_fallback(no_search):
     sample = Sample(data)
     p = Problem(sample, [E(sample[:, :]) == truth @ data]).solve().p
     assert np.abs(p - truth).sum() < 1e-9
+
+
+@pytest.mark.parametrize("strength", [-3, 0.2, 5])
+def test_a_kernel_is_scaled_to_its_rarest_rows_and_columns(strength):
+    x, y = 220 * np.linspace(0, 1, 60) ** 2, np.linspace(-12, 12, 40)
+    rows, columns = special.log_softmax(-x), special.log_softmax(-(y**2) / 2)
+    kernel = strength * np.outer(y, x)
+    with np.errstate(all="ignore"):
+        found = scale(kernel, columns, rows, None)
+    logs = kernel + found.alpha[:, None] + found.beta
+    assert found.is_met and special.logsumexp(logs, axis=0) == pytest.approx(rows, abs=1e-9)

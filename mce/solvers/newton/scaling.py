@@ -19,8 +19,8 @@ from mce.solvers.newton.sweeping import TwoWaySweeps, schur_complement
 # The times that factors are absorbed into the kernel, and the most steps before each.
 _ROUNDS, _STEPS = 3, 16
 _ACCURACY = 1e-13
-# Products of smaller numbers than exp of this are subnormal, which makes BLAS very slow.
-_FAINTEST = -200.0
+# No entry is left below exp of this times its row and column: subnormals make BLAS very slow.
+_FAINTEST = -150.0
 # A kernel whose logarithm varies by less than this needs no flatter one to start from.
 _FLAT = 8.0
 # Keeps the projection finite where the kernel falls apart into blocks.
@@ -39,7 +39,8 @@ class Scaling:
     def __post_init__(self) -> None:
         logs = self.kernel + self.beta
         top = logs.max(axis=1, keepdims=True)
-        shares = np.exp(np.maximum(logs - top, _FAINTEST))
+        floor = _FAINTEST if self.columns is None else _FAINTEST + self.columns
+        shares = np.exp(np.maximum(logs - top, floor))
         totals = shares.sum(axis=1, keepdims=True)
         self.given_row, self.alpha = shares / totals, self.rows - (top + np.log(totals))[:, 0]
         self._masses = np.exp(self.rows)[:, None] * self.given_row

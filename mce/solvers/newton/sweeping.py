@@ -69,7 +69,9 @@ class Sweeps:
     def newton_step(self, swept: Swept, damping: float) -> Array:
         """A step from x by Newton's method, with Levenberg-Marquardt damping."""
         hessian = self._margins.gram(swept.state[:, None])[:, :, 0]
-        return swept.residual + _damped(hessian, hessian.diagonal().copy(), self.targets, damping)
+        masses = hessian.diagonal()
+        ridge, shortfall = damping * np.maximum(masses, self.targets), self.targets - masses
+        return swept.residual + _damped(hessian, ridge, shortfall)
 
     def multipliers(self, swept: Swept) -> Array:
         """The log factors of all cells."""
@@ -144,7 +146,9 @@ class TwoWaySweeps(Sweeps):
         others, masses = swept.state
         scaled = self._table * (others / np.sqrt(self._sums + (self._sums == 0)))[:, None]
         scaled *= np.exp(swept.x)
-        return _damped(schur_complement(scaled), masses, self.targets, damping)
+        # The step is for the logarithms of the sums, since rare columns can be far off.
+        shortfall = masses * (swept.residual - masses @ swept.residual)
+        return _damped(schur_complement(scaled), damping * masses, shortfall)
 
     def multipliers(self, swept: Swept) -> Array:
         return np.concatenate([np.log(swept.state[0]), swept.x])
@@ -167,10 +171,9 @@ def _newton_cost(cells: int, forming: float, entries: int) -> float:
     return 3 + (forming + cells**3 / 2 / _PRODUCT_SPEEDUP) / (entries + _SWEEP_OVERHEAD)
 
 
-def _damped(hessian: Array, masses: Array, targets: Array, damping: float) -> Array:
-    size = np.maximum(masses, targets)
-    hessian.flat[:: len(size) + 1] += damping * size + (size == 0)
-    return solve_symmetric(hessian[:, :, None], (targets - masses)[:, None])[:, 0]
+def _damped(hessian: Array, ridge: Array, shortfall: Array) -> Array:
+    hessian.flat[:: len(ridge) + 1] += ridge + (ridge == 0)
+    return solve_symmetric(hessian[:, :, None], shortfall[:, None])[:, 0]
 
 
 def _ratios(targets: Array, masses: Array) -> Array:
