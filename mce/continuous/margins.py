@@ -37,10 +37,10 @@ _IMPLIED = 1e-4
 _COARSE, _DEGENERATE = 0.4, 0.49
 # Newton's loop ends after so many steps that are too coarse, or that cannot be scaled.
 _MOST_FAILURES = 2
-# Each node of a pinned axis adds a dense row, so to the conic engine a node costs as much as these.
-_ROW_COST = 6
+# A pinned node adds a dense row, which costs the conic engine as much as this many plain nodes.
+_ROW_COST = 450
 # Masses below this share of the largest are noise to the conic engine.
-_FAINT = 1e-8
+_FAINT = 1e-6
 
 
 class _TooCoarse(Exception):
@@ -60,14 +60,14 @@ class Scaled(Partitioned):
         return rule.matched(kernel, *self.logs)
 
     def thinned(self, most: int) -> Scaled:
-        """The table on about `most` of its nodes, reweighted so that it has the same optimum."""
+        """The fit on a few nodes, which cost as `most` plain ones, reweighted to keep it."""
         table = self.table
         rule: Any = copy(table.rule)
         rows = np.vstack(
             [np.ones(len(self.masses)), table.features, self.log_masses - table.log_prior]
         )
         terms = table.on_all_nodes(rows * self.masses, 0.0).reshape(-1, *rule.shape)
-        count, factors = int(np.sqrt(most / _ROW_COST) / 2), np.ones(rule.shape)
+        count, factors = most // _ROW_COST, np.ones(rule.shape)
         for at, axis in enumerate(rule.axes[: len(rule.margins)]):
             weights = _recombined(axis.values, (terms * factors).sum(axis=2 - at), count)
             factors *= np.expand_dims(weights, 1 - at)
@@ -94,10 +94,8 @@ def _recombined(x: np.ndarray, sums: np.ndarray, count: int) -> np.ndarray:
     from scipy.optimize import nnls
 
     weights, held = np.zeros(len(x)), sums[0] > _FAINT * sums[0].max()
-    roots, scaled = (
-        np.sqrt(sums[0, held]),
-        np.interp(x[held], [x[held].min(), x[held].max()], [-1, 1]),
-    )
+    roots, x = np.sqrt(sums[0, held]), x[held]
+    scaled = np.interp(x, [x.min(), x.max()], [-1, 1])
     columns = np.polynomial.chebyshev.chebvander(scaled, count) * roots[:, None]
     basis = np.linalg.qr(np.column_stack([columns, (sums[1:, held] / roots).T]))[0].T
     weights[held] = nnls(basis, basis @ roots, maxiter=50 * len(roots))[0] / roots
@@ -108,82 +106,69 @@ class _Transport:
     """The log partition function of the rows with bounds, given the marginals."""
 
     def __init__(self, system: System, table: Table) -> None:
-        rule = cast(PinnedRule, table.rule)
-        self._system, self._table, self._rule = system, table, rule
-        prior = table.on_all_nodes(table.log_prior, -np.inf).reshape(rule.shape)
-        features = table.on_all_nodes(table.features[system.bounded], 0.0)
-        first, second = rule.axes
-        self._held = [axis.log_density > -np.inf for axis in rule.axes]
-        self._prior = np.ascontiguousarray(prior[np.ix_(*self._held)])
-        features = features.reshape(-1, *rule.shape)
-        self._features = features[:, self._held[0]][:, :, self._held[1]].copy()
-        self._rows = first.log_masses[self._held[0]]
-        self._columns = second.log_masses[self._held[1]] if second.marginal else None
-        self._last: tuple[Array, Array, Array] | None = None
+        self._system, self._table = system, table
+        self._rule = rule = cast(PinnedRule, table.rule)
+        self._prior = table.on_all_nodes(table.log_prior, -np.inf).reshape(rule.shape)
+        self._features = table.on_all_nodes(table.features[system.rows], 0.0).reshape(
+            -1, *rule.shape
+        )
+        self._sums: Any = [axis.log_masses if axis.marginal else None for axis in rule.axes]
+        # The last θ that could be scaled, with its β and dβ/dθ.
+        self.last: tuple[Array, Array, Array] | None = None
+        self.resolved = np.zeros(len(self._features))  # the last θ whose masses still have a shape
         self._failures = 0
-        self.resolved = np.zeros(len(features))  # the last θ whose masses still have a shape
 
-    def scaling(self, theta: Array) -> Scaling:
-        if self._last is not None:
-            before, beta, slopes = self._last
-            start = beta + (theta - before) @ slopes
+    def _scaling(self, theta: Array) -> Scaling:
+        if self.last is None:
+            start = self._rule.start()
         else:
-            start = self._rule.start() if self._columns is not None else None
-            start = None if start is None else start[self._held[1]]
-        kernel = self._prior + np.tensordot(theta, self._features, 1)
-        return scale(kernel, self._rows, self._columns, start)
+            before, beta, slopes = self.last
+            start = beta + (theta - before) @ slopes
+        rows, columns = self._sums
+        return scale(self._prior + np.tensordot(theta, self._features, 1), rows, columns, start)
 
     def __call__(self, theta: Array) -> tuple[float, Array, Array] | None:
         if self._failures >= _MOST_FAILURES:
             raise _TooCoarse
-        if not (scaling := self.scaling(theta)).is_met:
+        if not (scaling := self._scaling(theta)).is_met:
             self._failures += 1
             return None
-        collision = np.exp(self._rows) @ (scaling.given_row**2).sum(axis=1)
+        masses = np.exp(scaling.rows)[:, None] * scaling.given_row
+        collision = np.vdot(masses, scaling.given_row)
         self._failures += bool(collision > _COARSE)
         if collision < _DEGENERATE:
             self.resolved = theta.copy()
-        masses = (np.exp(self._rows)[:, None] * scaling.given_row).ravel()
         rest, slopes = scaling.projection(self._features)
-        self._last = theta.copy(), scaling.beta, slopes
+        self.last, masses = (theta.copy(), scaling.beta, slopes), masses.ravel()
         features, rest = (part.reshape(len(theta), len(masses)) for part in (self._features, rest))
         covariances = (rest * masses) @ rest.T
         is_free = covariances.diagonal() > _FIXED**2 * (features**2 @ masses)
         return scaling.log_partition, features @ masses, covariances * np.outer(is_free, is_free)
 
-    @property
-    def reached(self) -> Array | None:
-        return None if self._last is None else self._last[0]
-
-    def fit(self, theta: Array, ending: str = "settled") -> Scaled:
-        system, table, scaling = (
-            self._system,
-            self._table,
-            self.scaling(theta[self._system.bounded]),
-        )
-        logs = np.full(len(self._held[0]), -np.inf), np.full(len(self._held[1]), -np.inf)
-        logs[0][self._held[0]], logs[1][self._held[1]] = scaling.alpha, scaling.beta
-        if scaling.is_met and self._columns is not None:
-            self._rule.known = self._rule.axes[1], logs[1]
-        log_masses = table.log_prior + theta @ table.features
-        factors = np.add.outer(*logs).ravel()[table.places]
-        log_masses += factors
-        ending = ending if scaling.is_met else "unreachable"
+    def fit(self, own: Array, ending: str = "settled") -> Scaled:
+        """At these multipliers of the rows with bounds."""
+        system, table, scaling = self._system, self._table, self._scaling(own)
+        theta = np.zeros(len(system.features))
+        theta[system.rows] = own
+        if scaling.is_met and scaling.columns is not None:
+            self._rule.known = self._rule.axes[1], scaling.beta
+        factors = np.add.outer(scaling.alpha, scaling.beta).ravel()[table.places]
+        log_masses = table.log_prior + theta @ table.features + factors
         return Scaled(
             system,
             table,
             theta,
             Level(0.0, 0.0),
             log_masses,
-            ending,
+            ending if scaling.is_met else "unreachable",
             mean_log_factor=float(np.exp(log_masses) @ factors),
-            logs=logs,
+            logs=(scaling.alpha, scaling.beta),
         )
 
 
 def scaled(system: System, table: Table, theta: Array) -> Scaled:
     """The density with these multipliers that has the marginals."""
-    return _Transport(system, table).fit(theta)
+    return _Transport(system, table).fit(theta[system.rows])
 
 
 def fit_with_marginals(system: System, table: Table, theta: Array) -> Scaled:
@@ -193,15 +178,11 @@ def fit_with_marginals(system: System, table: Table, theta: Array) -> Scaled:
     try:
         result = minimise(transport, lower, upper, system.sd[rows], theta[rows], _PERSISTENCE)
     except _TooCoarse:
-        last = theta[rows] if transport.reached is None else transport.reached
+        last = theta[rows] if transport.last is None else transport.last[0]
         result = Iterate(last, np.zeros(1, bool), NONE)
-    reached = np.zeros(len(theta))
-    reached[rows] = result.theta
-    found = transport.fit(reached, "settled" if result.settled[0] else "unsettled")
-    miss = abs(found.misses)
-    miss[rows[result.dependent]] *= _MET / _IMPLIED
+    found = transport.fit(result.theta, "settled" if result.settled[0] else "unsettled")
+    miss, dependent = abs(found.misses), rows[result.dependent]
+    miss[dependent] *= _MET / _IMPLIED
     if (miss <= _MET * found.sizes).all():
-        return replace(found, dependent=rows[result.dependent])
-    nearer = np.zeros(len(theta))
-    nearer[rows] = transport.resolved
-    return replace(transport.fit(nearer), ending="unreachable", certificate=reached)
+        return replace(found, dependent=dependent)
+    return replace(transport.fit(transport.resolved, "unreachable"), certificate=found.theta)

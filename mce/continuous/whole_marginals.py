@@ -18,7 +18,8 @@ from mce.quadrature.rule import Density, Domain, density_for, prepare
 
 # The levels at which a claimed marginal's cdf is compared with the stated one.
 _LEVELS = np.linspace(0, 1, 202)[1:-1]
-_ROUNDING = 2e-14
+# The rounding error of a mean, and the estimated error that needs no second look.
+_ROUNDING, _SURE = 2e-14, 1e-12
 # A marginal whose integral is this near to 1 is divided by it; one further off is a slip.
 _NORMALISED = 1e-6
 
@@ -92,15 +93,17 @@ class _Mean:
     def _at(self, *values: float) -> float:
         params = dict(zip(self.names, map(float, values)))
         density = _density(self.space, self.part, params)
-        mean = density.expect(self.feature, params)
+        with np.errstate(all="ignore"):
+            found = density.moments([prepare(self.feature, params)])
+        is_sure = found.error < _SURE
+        mean = float(found.means[0]) if is_sure else density.expect(self.feature, params)
         if not np.isfinite(mean):
             raise InputError(
                 f"Under the stated marginal of {self.part.name}, {brief(self.feature)} has no "
                 "finite mean, and another statement needs it. A rank correlation needs no moments."
             )
         # An integral's last digits would spoil a mean such as 1 wherever it is printed.
-        with np.errstate(all="ignore"):
-            noise = _ROUNDING * density.moments([prepare(self.feature, params)]).sizes[0]
+        noise = _ROUNDING * found.sizes[0]
         return next(x for x in (0.0, float(f"{mean:.10g}"), mean) if not abs(x - mean) > noise)
 
 

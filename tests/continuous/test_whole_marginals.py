@@ -194,3 +194,39 @@ def test_a_jump_along_the_diagonal_beside_one_marginal():
 def test_a_curved_regression():
     found = pinned([NORMAL, None], ["E((y - x**2)**2) == 0.25"]).solve()
     assert found.pdf(2, 4.5) == approx(NORMAL.pdf(2) * stats.norm.pdf(4.5, 4, 0.5), rel=1e-10)
+
+
+def test_a_curved_region_beside_one_marginal():
+    space = Space(Continuous("x", 0, 1), Continuous("y"), where="x**2 + y**2 < 2")
+    found = Problem(space, [Marginal(space["x"]) == UNIFORM]).solve()
+    assert found.pdf(0.6, -1) == approx(1 / (2 * np.sqrt(2 - 0.36)), rel=1e-10)
+    assert found.evaluate("E(y**2)") == approx(5 / 9, rel=1e-10)
+
+
+def test_marginals_with_no_mass_on_part_of_their_ranges():
+    ranks = "E(sqrt(x)**2 * y) == 0.3"  # undefined where x has no mass
+    found = pinned([UNIFORM, UNIFORM], [ranks], -3, 4).solve(method="newton")
+    assert found.multipliers == approx([COPULA], rel=1e-9)
+    assert found.pdf(2, 0.5) == 0
+
+
+def test_a_tail_whose_masses_leave_the_floats():
+    """The density of a narrow lognormal is below 1e-300 well before 0."""
+    found = pinned([stats.lognorm(0.25)] * 2, ["E(log(x)*log(y)) == 0.05"], 0).solve()
+    assert found.multipliers == approx([16 * 0.8 / (1 - 0.8**2)], rel=1e-9)
+
+
+def test_a_peak_in_the_far_tail_counts_in_a_query():
+    found = pinned([NORMAL, NORMAL], ["Corr(x, y) == 0.5"]).solve(method="newton")
+    with pytest.raises(mce.SolverError, match="too far out"):
+        found.evaluate("E(y**2 * (1 + 1e60*exp(-1e4*(x - 14)**2)))")
+
+
+def test_the_conic_engine_alone_on_infinite_ranges():
+    found = pinned([EXPONENTIAL] * 2, ["E(x*y) == 1.5"], 0)
+    assert found.solve(method="conic").multipliers == approx(found.solve().multipliers, rel=1e-6)
+
+
+def test_too_close_a_dependence_is_declined_with_its_cause():
+    with pytest.raises(mce.SolverError, match="too many nodes"):
+        pinned([NORMAL, NORMAL], ["Corr(x, y) == 0.9999"]).solve()

@@ -19,15 +19,21 @@ ORDER = 16
 _NEAREST = 1e-120
 # A panel that spans more than this ratio of distances is even in their logarithm.
 _GEOMETRIC = 3.0
+# A marginal's tail is followed at least until this much is left, so that rare events keep digits.
+FAINT = 1e-22
+# No node gets less mass than e to this power, so that products of masses stay within the floats.
+_LOG_LEAST = -100.0
+# A tail is probed at these multiples of the rim's distance.
+_PROBES = np.exp(np.linspace(0.0, 3.0, 100))
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
     """Panels along the arms of a `Region`, in order outwards from each arm's cut.
 
-    `arms` has a row (start, end, sign, is infinite) for each. `panels` has a row (arm, near, far),
-    with distances in units of the arm's length, or of `scale` if that is infinite. `cuts` are
-    where the arms start and end, or None if that depends on the other variable.
+    `arms` has a row (start, end, sign, is infinite, is singular) for each. `panels` has a row
+    (arm, near, far), with distances in units of the arm's length, or of `scale` if that is
+    infinite. `cuts` are where the arms start and end; None if that depends on the other variable.
     """
 
     name: str
@@ -36,6 +42,7 @@ class Axis:
     cuts: np.ndarray | None
     scale: float
     panels: np.ndarray
+    has_pole: bool = False  # whether a feature or the prior has one in this variable
     order: int = ORDER
 
     def __len__(self) -> int:
@@ -50,6 +57,11 @@ class Axis:
     def is_inner(self) -> np.ndarray:
         """Which panels do not touch a cut, where there may be a pole."""
         return self.panels[:, 1] > 0
+
+    @property
+    def at_pole(self) -> np.ndarray:
+        """Which panels touch a cut at which a feature or the prior may have a pole."""
+        return self.has_pole & ~self.is_inner & (self.arms[self.arm, 4] > 0)
 
     @cached_property
     def rim(self) -> np.ndarray:
@@ -66,9 +78,9 @@ class Axis:
         distances = np.where(is_geometric, near * np.exp(span * t), near + span * t)
         return distances, np.log(np.where(is_geometric, distances * span, span) * weights)
 
-    def _units(self, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _units(self, cuts: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each panel's cut, and its unit with the sign. The unit is 0 where the arm is missing."""
-        start, end, sign, is_infinite = self.arms[self.arm].T
+        start, end, sign, is_infinite, _ = self.arms[self.arm].T
         anchors = cuts[..., start]
         lengths = np.where(is_infinite, self.scale, sign * (cuts[..., end] - anchors) / 2)
         return np.nan_to_num(anchors), sign * np.fmax(lengths + 0 * anchors, 0.0)
@@ -96,7 +108,18 @@ class Axis:
             return np.zeros(len(self))
         points = Points({self.name: Split(self.nodes[0], 0.0, self.nodes[1])})
         logs = points.logs(self.marginal.expression)[0] - self.marginal.log_mass
-        return np.where(logs < np.inf, logs, np.full(len(self), -np.inf))
+        return np.maximum(np.where(logs < np.inf, logs, -np.inf), _LOG_LEAST - self.nodes[2])
+
+    @property
+    def panel_masses(self) -> np.ndarray:
+        return np.exp(self.nodes[2] + self.log_density).reshape(-1, self.order).sum(axis=1)
+
+    @property
+    def is_empty(self) -> np.ndarray:
+        """Which panels lie on an arm to which the marginal gives no mass."""
+        return (
+            np.bincount(self.arm, self.panel_masses > 2 * ORDER * np.exp(_LOG_LEAST))[self.arm] == 0
+        )
 
     @cached_property
     def log_total(self) -> float:
@@ -110,17 +133,21 @@ class Axis:
 
     @cached_property
     def span(self) -> tuple[float, float]:
-        """The range past which the marginal has mass that the panels leave out."""
-        ends = [-np.inf, np.inf]
-        for panel in self.rim if self.marginal else ():
-            if self.log_density[(panel + 1) * self.order - 1] > -np.inf:
-                edges = self._edges()[panel]
-                ends[int(edges[1] > edges[0])] = float(edges[1])
-        return ends[0], ends[1]
+        """The range past which the marginal has mass that the panels leave out, or do not follow.
+
+        Next to a pole at an end, the factor falls as steeply as it does in a tail.
+        """
+        if self.marginal is None:
+            return -np.inf, np.inf
+        (near, far), signs = self._edges().T, self.arms[self.arm, 2]
+        is_faint = self.at_pole & (self.panel_masses < FAINT)
+        is_rim = np.isin(np.arange(len(near)), self.rim)
+        lows = is_rim & (signs < 0) | is_faint & (signs > 0) & (near <= far.min())
+        highs = is_rim & (signs > 0) | is_faint & (signs < 0) & (near >= far.max())
+        return float(far[lows].max(initial=-np.inf)), float(far[highs].min(initial=np.inf))
 
     def _edges(self) -> np.ndarray:
         """Each panel's near and far end."""
-        assert self.cuts is not None
         anchors, units = self._units(self.cuts)
         return anchors[:, None] + units[:, None] * self.panels[:, 1:]
 
@@ -146,30 +173,47 @@ class Axis:
         (beyond, powers), (_, near, far) = self.tails(masses), self.panels[self.rim].T
         most = np.where(near > 0, (far / near) ** 2, 2.0).clip(2.0, 1e4)
         needed = np.exp(np.minimum(np.log(2 * beyond / tolerance) / powers, 10))
-        return np.where(beyond > tolerance, needed.clip(1.15, most), 1.0)
+        if self.marginal is not None and (beyond > tolerance).any():
+            most = np.minimum(most, self._strides_to_faint(self.marginal))
+        return np.where(beyond > tolerance, needed.clip(max=most).clip(min=1.15), 1.0)
 
-    def refined(self, flags: Any = False, strides: Any = 1.0) -> Axis:
+    def _strides_to_faint(self, marginal: Density) -> np.ndarray:
+        """A light tail falls far faster than a power, so it is first followed only this far."""
+        anchors, units = (part[self.rim, None] for part in self._units(self.cuts))
+        offsets = units * self.panels[self.rim, 2:] * _PROBES
+        is_faint = marginal.logpdf(anchors + offsets) + np.log(abs(offsets)) < np.log(FAINT)
+        return np.where(is_faint[:, 0], np.inf, np.where(is_faint, _PROBES, np.inf).min(axis=1))
+
+    def refined(self, flags: Any = False, strides: Any = 1.0, dropped: Any = False) -> Axis:
         """With the flagged panels halved, and new ones out to `strides` times as far as the rim."""
         arm, near, far = self.panels.T
         middle = np.where(far > _GEOMETRIC * near, np.sqrt(near * far), (near + far) / 2)
         # Towards a cut, which may be a pole, the steps grow geometrically.
         middle = np.where(near > 0, middle, far * np.minimum(0.5, (4 * far) ** 0.7))
-        flags = flags & (np.maximum(near, _NEAREST) < middle) & (middle < far)
+        kept = ~(dropped | np.zeros(len(arm), bool))
+        flags = flags & kept & (np.maximum(near, _NEAREST) < middle) & (middle < far)
         further = np.minimum(far[self.rim] * strides, 1 / _NEAREST)
         panels = np.hstack(
             [
-                [arm, near, np.where(flags, middle, far)],
+                np.array([arm, near, np.where(flags, middle, far)])[:, kept],
                 np.array([arm, middle, far])[:, flags],
                 np.array([arm[self.rim], far[self.rim], further])[:, further > far[self.rim]],
             ]
         )
-        if panels.shape[1] == len(arm):
+        if kept.all() and panels.shape[1] == len(arm):
             return self
         return replace(self, panels=panels.T[np.lexsort(panels[1::-1])])
 
+    def negligible(self, shares: np.ndarray, tolerance: float) -> np.ndarray:
+        """The last panels of each infinite arm, as far as they hold less than the tolerance."""
+        found, shares = np.zeros(len(self.panels), bool), shares.reshape(-1, ORDER).sum(axis=1)
+        for panel in self.rim:
+            own = np.flatnonzero(self.is_inner & (self.arm == self.arm[panel]))[::-1]
+            found[own] = shares[own].cumsum() < tolerance
+        return found
+
     def curve(self, values: np.ndarray) -> Curve:
         """The function with these values at the nodes."""
-        assert self.cuts is not None
         (t, _), (weights, _), _ = gauss(self.order)
         values = np.where(np.isfinite(values), values, 0.0).reshape(-1, self.order)
         analysis = legendre.legvander(2 * t - 1, self.order - 1) * (2 * np.arange(self.order) + 1)

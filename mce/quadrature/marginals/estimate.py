@@ -7,11 +7,12 @@ import numpy as np
 from mce.quadrature.marginals.axis import ORDER, Axis
 from mce.quadrature.marginals.grid import PinnedGrid
 
-# Up to this many nodes on an axis, even far tails are resolved, so that rare events keep digits.
-_SPARE_NODES = 260
-# The relative error in a panel or a line of nodes, with nodes to spare and without; and the mass
-# that is left past the last panel with nodes to spare.
-_FINE, _COARSE, _FAR_TAIL = 1e-9, 1e-3, 1e-22
+# The relative error in a panel or a line of nodes, however rare: with few nodes, and with more.
+_FINE, _COARSE, _FEW_NODES = 1e-9, 1e-3, 260
+# A panel or a line with less mass than this need not be resolved.
+_RARE = 1e-30
+# The ridge must be followed as far as its nodes have this share, with so many nodes to its width.
+_COUNTS, _PER_WIDTH = 1e-13, 2.5
 
 
 class PinnedEstimate:
@@ -19,8 +20,9 @@ class PinnedEstimate:
 
     def __init__(self, grid: PinnedGrid, table: np.ndarray, log_masses: np.ndarray) -> None:
         self._axes, self.masses = grid.axes, np.exp(np.maximum(log_masses, -600.0))
+        self._log_masses = log_masses
         # The last row is for the entropy, and for the poles of the factors.
-        stated = np.nan_to_num(np.add.outer(*[axis.log_density for axis in grid.axes]), neginf=0.0)
+        stated = np.add.outer(*[axis.log_density for axis in grid.axes])
         rest = np.where(log_masses > -np.inf, log_masses - grid.log_weights - stated, 0.0)
         rows = [self.masses, *(self.masses * table), self.masses * (1 + stated**2 + rest**2)]
         sizes = [abs(row) for row in rows]
@@ -43,33 +45,50 @@ class PinnedEstimate:
         return float(sum(axis.tails(p)[0].sum() for axis, p in zip(self._axes, self._profiles)))
 
     def refined(self, tolerance: float) -> list[Axis]:
-        spare, axes = max(map(len, self._axes)) < _SPARE_NODES and tolerance < _FINE, []
-        allowed = max(_FINE if spare else _COARSE, tolerance)
-        is_resolved = max(relative.max() for relative in self._relative) < 10 * _COARSE
+        is_small, axes = max(map(len, self._axes)) < _FEW_NODES, []
+        allowed = max(_FINE if is_small else _COARSE, tolerance)
         for at, axis in enumerate(self._axes):
             flags = (self._shares[at] > tolerance / 4) | (self._relative[at] > allowed)
             strides = axis.strides(self._profiles[at], tolerance / 4)
             if axis.marginal is None:  # every row must end within the panels, however rare
                 strides = np.maximum(strides, axis.strides(self._conditionals(), allowed))
-            elif spare:
-                strides = np.maximum(strides, axis.strides(np.exp(axis.log_masses), _FAR_TAIL))
-            # Panels are added only to a rule that resolves what it has, so that they start well.
-            axes.append(axis.refined(flags, strides if is_resolved or not flags.any() else 1.0))
+            if is_small or axis.marginal is None or not flags.any():
+                axes.append(axis.refined(flags, strides))
+            else:  # with many nodes, none can be spared for rare events
+                axes.append(
+                    axis.refined(
+                        flags, strides, axis.negligible(self._profiles[at], tolerance / 40)
+                    )
+                )
         return axes
 
     def _conditionals(self) -> np.ndarray:
         """The most that any row gives to each column."""
-        held = self.masses[self._axes[0].log_masses > -np.inf]
-        return (held / held.sum(axis=1, keepdims=True)).max(axis=0)
+        return (self.masses / (self.masses.sum(axis=1, keepdims=True) + _RARE)).max(axis=0)
+
+    @property
+    def nodes_needed(self) -> float:
+        """At least how many an axis takes, from the curvature of the dependence along its ridge."""
+        rows = np.flatnonzero(
+            (self._profiles[0] > _COUNTS) & (np.arange(len(self.masses)) % ORDER > 0)
+        )
+        columns = self.masses.argmax(axis=1)[rows]
+        columns += columns % ORDER == 0
+        across = [
+            self._log_masses[at, columns] - self._log_masses[at, columns - 1]
+            for at in (rows, rows - 1)
+        ]
+        return _PER_WIDTH * float(
+            np.sqrt(np.nan_to_num(abs(across[0] - across[1]), posinf=0.0)).sum()
+        )
 
 
 def _relative(axis: Axis, other: Axis, errors: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Each panel's error as a share of a pinned line across it, or of its own pinned mass."""
     worst = np.zeros(len(axis.panels))
     if other.marginal:
-        lines = np.where(other.log_masses > -np.inf, masses.sum(axis=0), np.inf)
-        worst = (errors / lines).max(axis=1)
+        worst = (errors / (masses.sum(axis=0) + _RARE)).max(axis=1)
     if axis.marginal:
         held = masses.sum(axis=1).reshape(-1, ORDER).sum(axis=1)
-        worst = np.maximum(worst, errors.sum(axis=1) / (held + 1e-200) * axis.is_inner)
+        worst = np.maximum(worst, errors.sum(axis=1) / (held + _RARE) * axis.is_inner)
     return worst

@@ -12,7 +12,7 @@ import numpy as np
 from mce.errors import SolverError
 from mce.language.expression.nodes import Constant, Expression, Variable
 from mce.language.usage_errors import brief
-from mce.quadrature.marginals.axis import Axis
+from mce.quadrature.marginals.axis import FAINT, Axis
 from mce.quadrature.mesh.first_frame import guess_frame
 from mce.quadrature.mesh.placement import marked, plain_frame, transposed
 from mce.quadrature.mesh.region import Frame, Region
@@ -20,8 +20,8 @@ from mce.quadrature.points import Points, Split
 from mce.quadrature.rule import Domain
 from mce.quadrature.singularities import coefficients, critical, has_several_terms, nodes_of
 
-# The first panels leave out this much of a marginal's mass, and meet the rest to a hundredth of it.
-_FIRST_TAIL = 1e-6
+# The first panels meet a marginal to this, and have not found its mass if they miss it by this.
+_FIRST_ERROR, _MISSED = 1e-12, 1e-5
 _MOST_PANELS = 200
 # A marginal whose mass the first panels do not find is cut at these quantiles.
 _LEVELS = np.r_[1e-5, 1e-3, 0.02:1:0.12, 0.999, 1 - 1e-5]
@@ -69,7 +69,9 @@ class PinnedGrid:
     @classmethod
     def over(cls, region: Region, frame: Frame) -> PinnedGrid:
         (cuts, found), marginals = region.patches(frame), dict(region.domain.marginals)
-        arms = [[(*arm[:3], arm.length == np.inf) for arm in patch] for patch in found]
+        arms = [
+            [(*arm[:3], arm.length == np.inf, arm.singular) for arm in patch] for patch in found
+        ]
         (outer, rows), (inner, columns) = (
             np.unique(side, axis=0, return_inverse=True)
             for side in np.array(arms, int).swapaxes(0, 1)
@@ -77,16 +79,25 @@ class PinnedGrid:
         patches = np.zeros((len(outer), len(inner)), bool)
         patches[rows, columns] = True
         x, y = region.domain.names
-        first = _first_axis(x, marginals[x], outer, cuts, frame.scale[0])
+        stated = {marginal.expression for marginal in marginals.values()}
+        others = critical([e for e in region.expressions if e not in stated])
+        poles = {name for cut, is_singular in others if is_singular for name in cut.names}
+
+        def axis(name: str, arms: np.ndarray, cuts: Any, scale: float) -> Axis:
+            panels = np.array([(arm, 0.0, 1.0) for arm in range(len(arms))])
+            return _covering(
+                Axis(name, marginals.get(name), arms, cuts, scale, panels, name in poles)
+            )
+
+        first = axis(x, outer, cuts, frame.scale[0])
         curves = _curves(region, frame, first, inner)
         is_fixed = (curves == curves[0])[:, inner[:, :2]].all()
         if y in marginals and not is_fixed:
             raise _crossed(region)
-        levels = curves[0] if is_fixed else None
-        second = _first_axis(y, marginals.get(y), inner, levels, frame.scale[1])
+        second = axis(y, inner, curves[0] if is_fixed else None, frame.scale[1])
         is_far = any(abs(centre) > _FAR * scale for centre, scale in zip(*frame[:2]))
-        has_poles = any(arm.singular for patch in found for arm in patch)
-        return cls(region, frame, (first, second), patches, is_far or has_poles or not is_fixed)
+        is_precise = is_far or not is_fixed or outer[:, 4].any() or inner[:, 4].any()
+        return cls(region, frame, (first, second), patches, bool(is_precise))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -145,7 +156,7 @@ class PinnedGrid:
         slope = (x - centre) @ (masses * (y - middle)).sum(axis=1) / (weights @ (x - centre) ** 2)
         line = (middle + slope * (x - centre))[:, None]
         spread, now = (np.sqrt((masses * apart**2).sum()) for apart in (y - line, offsets))
-        strays = abs(line - anchors).min(axis=1)[first.log_masses > -np.inf]
+        strays = abs(line - anchors).min(axis=1)
         if not (strays.max() > 2 * spread > 0 and spread < 2 * now):
             return None
         anchor = np.nan_to_num(self.frame.centre[0], nan=first.nodes[0][0])  # already a cut
@@ -193,23 +204,23 @@ def _curves(region: Region, frame: Frame, first: Axis, arms: np.ndarray) -> np.n
     return region.curves(rows, len(first), frame, int(arms[:, :2].max()) + 1).T
 
 
-def _first_axis(name: str, marginal: Any, arms: np.ndarray, cuts: Any, scale: float) -> Axis:
-    """A panel on each arm, and as many more as a marginal needs."""
-    panels = np.array([(arm, 0.0, 1.0) for arm in range(len(arms))])
-    axis = Axis(name, marginal, arms, cuts, scale, panels)
-    if marginal is None:
+def _covering(axis: Axis) -> Axis:
+    """With as many more panels as its marginal needs."""
+    if axis.marginal is None:
         return axis.refined(strides=4.0)
     while len(axis.panels) < _MOST_PANELS:
         masses = np.exp(axis.log_masses + axis.log_total)
-        flags = axis.errors(masses)[:, 0] > _FIRST_TAIL / 100
-        if (better := axis.refined(flags, axis.strides(masses, _FIRST_TAIL))) is axis:
+        entropies = masses * (1 + (axis.log_density - masses @ axis.log_density) ** 2)
+        flags = axis.errors(entropies)[:, 0] > _FIRST_ERROR
+        flags |= axis.at_pole & (axis.panel_masses > FAINT)
+        if (better := axis.refined(flags, axis.strides(masses, FAINT))) is axis:
             break
         axis = better
-    return axis
+    return axis if axis.is_empty.all() else axis.refined(dropped=axis.is_empty)
 
 
 def _misses_mass(axis: Axis) -> bool:
-    return axis.marginal is not None and not abs(axis.log_total) < 10 * _FIRST_TAIL
+    return axis.marginal is not None and not abs(axis.log_total) < _MISSED
 
 
 def _crossed(region: Region) -> SolverError:

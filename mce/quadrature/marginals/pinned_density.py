@@ -16,6 +16,7 @@ from mce.language.usage_errors import brief
 from mce.quadrature.algebra import terms
 from mce.quadrature.marginals.axis import Curve
 from mce.quadrature.marginals.grid import PinnedGrid
+from mce.quadrature.mesh.region import Frame
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.rule import Density, Domain, Moments, prepare
 from mce.quadrature.singularities import may_have_peak
@@ -55,7 +56,10 @@ class PinnedDensity(JointDensity):
         origin, y = self._grid.origin, Variable(self._grid.axes[1].name)
         marks = (abs(prepare(y - origin)),) if origin.names else ()
         domain = replace(self.domain, ends=ends, marginals=(), marks=marks)
-        return MeshDensity(domain, expression, _TOLERANCE)
+        (left, middle), scales, _ = self._grid.frame
+        frame = Frame((left, np.nan if marks else middle), scales)
+        frame = frame if y.name == domain.names[1] else Frame(frame.centre[::-1], scales[::-1])
+        return MeshDensity(domain, expression, _TOLERANCE, frame=frame)
 
     @property
     def log_mass(self) -> float:
@@ -88,7 +92,7 @@ class PinnedDensity(JointDensity):
             return self._whole.moments([outside * feature for feature in features]).sizes
         axes = list(self._grid.axes)
         for stride in _TAIL_STRIDES:
-            axes = [axis.refined(strides=stride) if axis.marginal else axis for axis in axes]
+            axes = [axis.refined(axis.at_pole, stride) if axis.marginal else axis for axis in axes]
         grid = self._grid.on(axes).of_order(_TAIL_ORDER, _TAIL_ORDER)
         points, masses = grid.points(), np.exp(grid.log_masses(self.expression))
         rows, columns = (points.columns[axis.name] for axis in axes)
@@ -105,11 +109,11 @@ class PinnedDensity(JointDensity):
         masses = np.exp(grid.log_masses(self._formula))
         curves = [node.detail for node in walk(self._formula) if isinstance(node.detail, Curve)]
         for at, (axis, curve) in enumerate(zip(grid.axes, curves)):
-            stated, held = np.exp(axis.log_masses + axis.log_total), axis.log_density > -np.inf
+            stated = np.exp(axis.log_masses + axis.log_total)
             misses = masses.sum(axis=1 - at) - stated
             residual = max(residual, abs(misses).sum() + abs(np.expm1(axis.log_total)))
-            factors = (curve(axis.values) + axis.log_density)[held]
-            gap += abs(misses[held] @ (factors - factors @ stated[held]))
+            factors = curve(axis.values) + axis.log_density
+            gap += abs(misses @ (factors - factors @ stated))
         return float(residual), float(gap)
 
     def mean(self, feature: Expression) -> float:

@@ -48,6 +48,7 @@ class PinnedRule(Rule):
     domain: Domain
     grid: PinnedGrid
     known: tuple[Axis, np.ndarray] | None = field(default=None, repr=False)
+    needed: float = 0.0  # about how many nodes an axis will take in the end
     tolerance = 2e-12
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,10 +62,6 @@ class PinnedRule(Rule):
     def shape(self) -> tuple[int, int]:
         return self.grid.shape
 
-    @property
-    def is_bounded(self) -> bool:
-        return not any(len(axis.rim) for axis in self.axes)
-
     @cached_property
     def margins(self) -> list[tuple[np.ndarray, np.ndarray]]:
         codes = np.indices(self.shape).reshape(2, -1)
@@ -72,8 +69,10 @@ class PinnedRule(Rule):
 
     @cached_property
     def log_weights(self) -> np.ndarray:
-        rows, columns = (axis.log_density > -np.inf for axis in self.axes)
-        return np.where(np.outer(rows, columns), self.grid.log_weights, -np.inf).ravel()
+        """A rule is refused only when it is used, so that a diagnosis can come first."""
+        if max(self.needed**2, np.prod(self.shape)) > _MOST_NODES**2:
+            raise SolverError(_TOO_MANY)
+        return self.grid.log_weights.ravel()
 
     def points(self) -> np.ndarray:
         return self.tabulate([Variable(name) for name in self.domain.names])
@@ -89,12 +88,6 @@ class PinnedRule(Rule):
         size, sign = (np.broadcast_to(part, self.shape).ravel() for part in parts)
         return size, sign
 
-    def example(self, faulty: np.ndarray) -> str | None:
-        if not len(nodes := np.flatnonzero(faulty & (self.log_weights > -np.inf))):
-            return None
-        point = self.points()[:, nodes[len(nodes) // 2]]
-        return ", ".join(f"{name} = {x:.6g}" for name, x in zip(self.domain.names, point))
-
     def estimate(self, table: np.ndarray, log_masses: np.ndarray) -> PinnedEstimate:
         shape = self.shape
         return PinnedEstimate(self.grid, table.reshape(-1, *shape), log_masses.reshape(shape))
@@ -102,14 +95,13 @@ class PinnedRule(Rule):
     def refine(self, estimate: PinnedEstimate, tolerance: float) -> PinnedRule | None:
         if (sheared := self.grid.along_regression(estimate.masses)) is not None:
             return replace(self, grid=sheared)
-        return self._on(estimate.refined(tolerance))
+        better = self._on(estimate.refined(tolerance))
+        if better is not None and self.axes[1].marginal is not None:
+            better.needed = estimate.nodes_needed
+        return better
 
     def _on(self, axes: Sequence[Axis]) -> PinnedRule | None:
-        if (grid := self.grid.on(axes)).shape == self.shape:
-            return None
-        if np.prod(grid.shape) > _MOST_NODES**2:
-            raise SolverError(_TOO_MANY)
-        return replace(self, grid=grid)
+        return None if tuple(axes) == self.axes else replace(self, grid=self.grid.on(axes))
 
     def widened(self) -> PinnedRule | None:
         return self._on([a if a.marginal else a.refined(strides=8.0) for a in self.axes])
@@ -121,22 +113,11 @@ class PinnedRule(Rule):
         return self._on([axis.refined(True) for axis in self.axes])
 
     def start(self) -> np.ndarray | None:
-        """A guess at the second axis's log factors; by a parabola past the nodes of the last."""
+        """A guess at the second axis's log factors."""
         if self.known is None:
             return None
         (old, logs), new = self.known, self.axes[1]
-        smooth, x = logs - old.log_density, new.values
-        values = old.curve(smooth)(x)
-        for panel in old.rim:
-            anchor, offsets = (part.reshape(-1, ORDER)[panel] for part in old.nodes[:2])
-            past = (x - anchor[0]) / offsets[-1] > 1
-            known, wanted = offsets, x[past] - anchor[0]
-            if offsets[-1] > 3 * offsets[0] > 0 or offsets[-1] < 3 * offsets[0] < 0:
-                known, wanted = np.arcsinh(known), np.arcsinh(wanted)
-            if past.any():
-                fitted = np.polynomial.Polynomial.fit(known, smooth.reshape(-1, ORDER)[panel], 2)
-                values[past] = fitted(wanted)
-        return values + new.log_density
+        return old.curve(logs - old.log_density)(new.values) + new.log_density
 
     def matched(self, kernel: Expression, alpha: np.ndarray, beta: np.ndarray) -> Expression:
         """The stated marginals, times the kernel and what else has α and β as its logarithms."""
