@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mce.compiling.model import Params
 from mce.compiling.operators import Ground
-from mce.compiling.pieces import Piece, names_in, number
+from mce.compiling.pieces import Piece, names_in
+from mce.finite.recomputing import operator_of
 from mce.language.expression.nodes import Expression
 from mce.language.lowering.linear import Cells
 from mce.program.arrays import Array
@@ -46,8 +47,8 @@ class BlockBuilder:
     """
 
     params: Params
-    pieces: Sequence[Piece]
-    indicators: Sequence[Piece]  # of the `given=` events
+    pieces: list[Piece]
+    indicators: list[Piece]  # of the `given=` events
     centre: Array
     prior: Expression | None
     log_total: float = 0.0
@@ -76,7 +77,7 @@ class BlockBuilder:
         ground = Ground(part, self.params)
         tables = [piece for piece in self.pieces if type(piece.part) is Cells]
         others, cells = self.pieces[len(tables) :], sum(piece.count for piece in tables)
-        codes = [ground.operator([replace(piece) for piece in tables])] if tables else []
+        codes = [operator_of(ground, tables)[0]] if tables else []
         values, conditions = _in_order(ground, others), _in_order(ground, self.indicators)
         logs = log_weights(part, self.prior, self.params, may_vanish=True)
         # Stored values are centred at once, which loses no digits. Codes cannot be.
@@ -97,16 +98,13 @@ class BlockBuilder:
         return blocks
 
 
-def _in_order(ground: Ground, pieces: Sequence[Piece]) -> Callable[[slice], Array]:
+def _in_order(ground: Ground, pieces: list[Piece]) -> Callable[[slice], Array]:
     """The pieces' values on a run of rows, as a new matrix in the order given.
 
     The operator that suits a partition, and with it the order of its rows, depends on its size.
     """
-    own = [replace(piece) for piece in pieces]
-    number(own)
-    features = ground.operator(own)
-    order = np.r_[0:0, *(piece.rows for piece in own)] - 1
-    return lambda rows: features.columns(rows).take(order, axis=0)
+    features, order = operator_of(ground, pieces)
+    return lambda rows: features.columns(rows).take(order.argsort(), axis=0)
 
 
 def after(steps: Sequence[Step], blocks: Iterable[Block]) -> Iterable[Block]:
