@@ -184,7 +184,9 @@ def test_sweep_prints_or_writes_a_table():
 
 def test_the_documented_commands_run():
     shutil.copytree(ROOT / "problems", "problems", ignore=shutil.ignore_patterns("__pycache__"))
-    lines = re.findall(r"^mce (.*\.toml.*)", (ROOT / "docs/files.md").read_text("utf-8"), re.M)
+    page = (ROOT / "docs/files.md").read_text("utf-8")
+    Path("waiting.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])
+    lines = re.findall(r"^mce (.*\.toml[^#\n]*)", page, re.M)
     assert len(lines) >= 3
     for line in lines:
         assert run(line, 1 if "--claim" in line else 0).stdout
