@@ -17,6 +17,7 @@ from sympy.polys.polyerrors import BasePolynomialError
 
 from mce.symbolic.algebra import is_zero, normal
 from mce.symbolic.facts import Facts, Range
+from mce.symbolic.signs import signs_at
 from mce.symbolic.switches import SWITCHES
 
 GIVES_UP = (NotImplementedError, ValueError, TypeError, PoleError, BasePolynomialError)
@@ -32,8 +33,8 @@ def by_antiderivative(e: sp.Expr, r: Range, facts: Facts) -> sp.Expr | None:
             continue
         # Without oscillation, a function keeps its sign near an end, so convergence is absolute.
         steady = not e.has(sp.sin, sp.cos, sp.tan) or len(inner.signs(e) or "ab") == 1
-        low = _limit(real, r, r.lo, "+", facts, steady)
-        high = _limit(real, r, r.hi, "-", facts, steady)
+        low = _limit(real, r, r.lo, 1, facts, steady)
+        high = _limit(real, r, r.hi, -1, facts, steady)
         return None if low is None or high is None else high - low
     return None
 
@@ -61,17 +62,15 @@ def _signed(e: sp.Expr, x: sp.Symbol, facts: Facts) -> tuple[sp.Expr, dict[sp.Ex
 
 
 def _limit(
-    f: sp.Expr, r: Range, end: sp.Expr, side: str, facts: Facts, steady: bool
+    f: sp.Expr, r: Range, end: sp.Expr, side: int, facts: Facts, steady: bool
 ) -> sp.Expr | None:
     """The limit at an end, found by continuity in a variable that is 0 there."""
-    t = sp.Dummy(positive=True)
-    if not end.is_infinite and _is_continuous_at(f, r.symbol, end, facts):
-        return f.xreplace({r.symbol: end}) if steady or _is_smooth_at(f, r, end, facts) else None
+    x, t = r.symbol, sp.Dummy(positive=True)
+    if not end.is_infinite and signs_at(f, x, end, facts.signs):
+        return f.xreplace({x: end}) if steady or signs_at(f.diff(x), x, end, facts.signs) else None
     if not steady:
         return None
-    near = f.xreplace(
-        {r.symbol: sp.sign(end) / t if end.is_infinite else end + int(f"{side}1") * t}
-    )
+    near = f.xreplace({x: sp.sign(end) / t if end.is_infinite else end + side * t})
     signed, back = _signed(near, t, facts)
     # SymPy's limits treat parameters generically, which is safe only where none is in an exponent.
     if any(n.exp.free_symbols - {t} for n in signed.atoms(sp.Pow, sp.exp) if n.has(t)):
@@ -96,15 +95,3 @@ def _leading_terms_hold(e: sp.Expr, t: sp.Symbol, facts: Facts, back: dict) -> b
             if node != e and not facts.has(leading.xreplace(back), frozenset({-1, 1})):
                 return False
     return True
-
-
-def _is_continuous_at(f: sp.Expr, x: sp.Symbol, end: sp.Expr, facts: Facts) -> bool:
-    parts = [part for part in sp.postorder_traversal(f) if part.has(x)]
-    return all(facts.signs(part.xreplace({x: end})) is not None for part in parts) and not any(
-        part.is_Pow and part.exp.has(x) and facts.signs(part.base.xreplace({x: end})) != {1}
-        for part in parts
-    )
-
-
-def _is_smooth_at(f: sp.Expr, r: Range, end: sp.Expr, facts: Facts) -> bool:
-    return _is_continuous_at(f.diff(r.symbol), r.symbol, end, facts)

@@ -7,10 +7,10 @@ split and the order of integration chosen freely. None means that no route was f
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import sympy as sp
 
@@ -37,13 +37,12 @@ def integral(e: sp.Expr, piece: Facts, keep: sp.Symbol | None = None) -> sp.Expr
         for r in piece.ranges
         if not r.is_point
     ]
-    if keep is not None:
-        if any(r.symbol == keep and (r.lo.free_symbols or r.hi.free_symbols) for r in ranges):
-            return None
-        ranges.sort(key=lambda r: r.symbol != keep)
     outside = replace(piece, ranges=())
     if keep is not None:
-        outside, ranges = outside.given(ranges[0]), ranges[1:]
+        (kept,) = (r for r in ranges if r.symbol == keep)
+        if kept.lo.free_symbols or kept.hi.free_symbols:
+            return None
+        outside, ranges = outside.given(kept), [r for r in ranges if r is not kept]
     if keep is None and len(ranges) > 1 and (radial := _radial(e, ranges, outside)) is not None:
         return radial
     if len(ranges) > 1 and not _converges_absolutely(e, ranges, outside):
@@ -74,7 +73,7 @@ def _iterated(e: sp.Expr | None, ranges: Sequence[Range], outside: Facts) -> sp.
         r, facts = ranges[index], outside.given(*ranges[:index])
         if e.has(*SWITCHES) and any(node.has(r.symbol) for node in e.atoms(*SWITCHES)):
             return None
-        e = _Search(facts).value(Integral(e.xreplace({r.symbol: X}), r._replace(symbol=X)))
+        e = _single(Integral(e.xreplace({r.symbol: X}), r._replace(symbol=X)), facts)
         if e is not None and not facts.is_defined(e):
             return None
         e = e if e is None or not index else _one_exponential(e, [r.symbol for r in ranges])
@@ -113,86 +112,60 @@ def _bounds(term: sp.Expr, facts: Facts) -> list[sp.Expr]:
     return [term] if found is not None and not {-1, 1} <= found else [sp.S.One, term**2]
 
 
-class _Search:
-    """Looks for one integral, by ever longer chains of changes of variable."""
+def _single(task: Integral, facts: Facts) -> sp.Expr | None:
+    """The integral over X, by ever longer chains of changes of variable, and then directly."""
+    exponents = [node.exp for node in task.integrand.atoms(sp.exp)]
+    if not task.range.step and any(f.has(X) for e in exponents for f in e.atoms(*SPECIAL)):
+        return None  # no route reaches these, and trying them all takes seconds
 
-    def __init__(self, facts: Facts) -> None:
-        self.facts = facts
-        self._found: dict[Integral, sp.Expr] = {}
-        self._tried: dict[Integral, int] = {}
+    @cache
+    def by_changes(task: Integral, depth: int) -> sp.Expr | None:
+        if not depth:
+            placed = placements(task, facts)
+            return _first(_termwise(t, lambda t: tabulated(*t, facts), facts) for t in placed)
+        if (found := by_changes(task, depth - 1)) is not None:
+            return found
+        deeper = partial(_termwise, method=partial(by_changes, depth=depth - 1), facts=facts)
+        return _first(_sum_of([(t, 1) for t in ts], deeper) for ts in changes(task, facts))
 
-    def value(self, task: Integral) -> sp.Expr | None:
-        exponents = [node.exp for node in task.integrand.atoms(sp.exp)]
-        if not task.range.step and any(f.has(X) for e in exponents for f in e.atoms(*SPECIAL)):
-            return None  # no route reaches these, and trying them all takes seconds
-        for depth in range(_MOST_CHANGES + 1):
-            if (found := self._termwise(task, partial(self._by_changes, depth=depth))) is not None:
-                return found
-        return self._termwise(task, self._by_any_means, whole_first=False)
-
-    def _termwise(
-        self, task: Integral, method: _Method, whole_first: bool = True
-    ) -> sp.Expr | None:
-        """The integral of the expression as one product, or of each term of its expansion."""
-        e, r = normal(task.integrand, self.facts.given(task.range), [X]), task.range
-        if e == 0:
-            return e
-        constant, product = e.as_independent(X, as_Add=False)
-        terms = coefficients(product, [X])
-        # Terms may diverge where their sum does not, so the whole is always tried too.
-        ways = [{product: sp.S.One}] + [terms] * (list(terms) != [product])
-        for way in ways if whole_first else ways[::-1]:
-            if (
-                found := _sum_of([Integral(term, r) for term in way], method, way.values())
-            ) is not None:
-                return constant * found
-        return None
-
-    def _by_any_means(self, task: Integral) -> sp.Expr | None:
-        found = self._by_changes(task, _MOST_CHANGES)
+    def by_any_means(task: Integral) -> sp.Expr | None:
         direct = by_series if task.range.step else by_antiderivative
-        return direct(*task, self.facts) if found is None else found
+        return direct(*task, facts) if (found := by_changes(task, _MOST_CHANGES)) is None else found
 
-    def _by_changes(self, task: Integral, depth: int) -> sp.Expr | None:
-        e, r = task
-        if not e.has(X):
-            bounded = not (r.lo.is_infinite or r.hi.is_infinite)
-            return e * ((r.hi - r.lo) / (r.step or 1) + min(r.step, 1)) if bounded else None
-        if task not in self._found and self._tried.get(task, -1) < depth:
-            is_new, self._tried[task] = task not in self._tried, depth
-            deeper = partial(self._termwise, method=partial(self._by_changes, depth=depth - 1))
-            tries = itertools.chain(
-                (_from_table(each, self.facts) for each in placements(task, self.facts) if is_new),
-                (_sum_of(parts, deeper) for parts in (changes(task, self.facts) if depth else ())),
-            )
-            if (found := next((each for each in tries if each is not None), None)) is not None:
-                self._found[task] = found
-        return self._found.get(task)
+    methods = [partial(by_changes, depth=depth) for depth in range(_MOST_CHANGES + 1)]
+    found = _first(_termwise(task, method, facts) for method in methods)
+    return _termwise(task, by_any_means, facts, whole_first=False) if found is None else found
 
 
-def _sum_of(
-    parts: Sequence[Integral], method: _Method, weights: Iterable[sp.Expr] | None = None
+def _termwise(
+    task: Integral, method: _Method, facts: Facts, whole_first: bool = True
 ) -> sp.Expr | None:
+    """The integral of the expression as one product, or of each term of its expansion."""
+    e, r = normal(task.integrand, facts.given(task.range), [X]), task.range
+    if e == 0:
+        return e
+    constant, product = e.as_independent(X, as_Add=False)
+    terms = [(Integral(term, r), weight) for term, weight in coefficients(product, [X]).items()]
+    # Terms may diverge where their sum does not, so the whole is always tried too.
+    whole = [(Integral(product, r), sp.S.One)]
+    ways = [whole] if terms == whole else [whole, terms] if whole_first else [terms, whole]
+    found = _first(_sum_of(way, method) for way in ways)
+    return None if found is None else constant * found
+
+
+def _sum_of(terms: Iterable[tuple[Integral, Any]], method: _Method) -> sp.Expr | None:
     total = sp.S.Zero
-    for part, weight in zip(parts, weights or itertools.repeat(1)):
-        if (found := method(part)) is None:
+    for (e, r), weight in terms:
+        if e.has(X):
+            found = method(Integral(e, r))
+        else:
+            length = (r.hi - r.lo) / (r.step or 1) + min(r.step, 1)
+            found = None if r.lo.is_infinite or r.hi.is_infinite else e * length
+        if found is None:
             return None
         total += weight * found
     return total
 
 
-def _from_table(task: Integral, facts: Facts) -> sp.Expr | None:
-    e, r = normal(task.integrand, facts.given(task.range), [X]), task.range
-    constant, product = e.as_independent(X, as_Add=False)
-    if (found := tabulated(product, r, facts)) is not None:
-        return constant * found
-    if product.has(sp.sin, sp.cos):
-        product = sp.Mul(
-            *[f if f.has(sp.exp) else sp.expand_trig(f) for f in sp.Mul.make_args(product)]
-        )
-    terms, total = coefficients(product, [X]), sp.S.Zero
-    for term, weight in terms.items():
-        if list(terms) == [product] or (found := tabulated(term, r, facts)) is None:
-            return None
-        total += weight * found
-    return constant * total
+def _first(results: Iterable[sp.Expr | None]) -> sp.Expr | None:
+    return next((each for each in results if each is not None), None)

@@ -334,18 +334,18 @@ def _monotone(e: sp.Expr, of: _Of) -> Iterator[Signs | None]:
         slope = of(e.diff(t))
         if slope not in (POSITIVE, NEGATIVE):
             continue
-        if within(_at_zero(e, t, of), slope | ZERO):
+        if within(signs_at(e, t, sp.S.Zero, of), slope | ZERO):
             yield slope
         other, mirrored = NOT_ZERO - slope, sp.together(e.xreplace({t: 1 / t}), deep=True)
-        if within(_at_zero(mirrored, t, of), other | ZERO):
+        if within(signs_at(mirrored, t, sp.S.Zero, of), other | ZERO):
             yield other
 
 
-def _at_zero(e: sp.Expr, t: sp.Symbol, of: _Of) -> Signs | None:
-    """The signs at t = 0, if every part is defined there, which makes the whole continuous."""
+def signs_at(e: sp.Expr, t: sp.Symbol, value: sp.Expr, of: _Of) -> Signs | None:
+    """The signs at a value of t, if every part is defined there, so the whole is continuous."""
     for part in sp.postorder_traversal(e):
-        if part.has(t) and of(part.xreplace({t: sp.S.Zero})) is None:
+        if part.has(t) and of(part.xreplace({t: value})) is None:
             return None
-        if part.is_Pow and part.exp.has(t) and of(part.base.xreplace({t: sp.S.Zero})) != POSITIVE:
+        if part.is_Pow and part.exp.has(t) and of(part.base.xreplace({t: value})) != POSITIVE:
             return None
-    return of(e.xreplace({t: sp.S.Zero}))
+    return of(e.xreplace({t: value}))

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import sympy as sp
 
 from mce.symbolic.algebra import coefficients, normal
 from mce.symbolic.facts import Facts, Range
-from mce.symbolic.kernels import X, supports
-from mce.symbolic.signs import NOT_NEGATIVE, factored_form, within
+from mce.symbolic.kernels import X
+from mce.symbolic.signs import POSITIVE, factored_form
 
-_U, _V = sp.Dummy("u", positive=True), sp.Dummy("v", real=True)
-_HALF_TURN = Range(X, sp.S.Zero, sp.pi)
+_U = sp.Dummy("u", real=True)
+_HALF_LINE, _HALF_TURN = Range(X, sp.S.Zero, sp.oo), Range(X, sp.S.Zero, sp.pi)
 _MOST_TURNS = 12
 
 
@@ -27,6 +27,7 @@ class Integral(NamedTuple):
 def _moved(task: Integral, origin: sp.Expr, scale: sp.Expr, onto: Range, sign: int = 1) -> Integral:
     """The task in the variable u of x = origin + sign*scale*u, which runs over `onto`."""
     integrand = task.integrand.xreplace({X: origin + sign * scale * X})
+    integrand = _with_plain_angles(integrand) if onto.hi in (sp.pi, 2 * sp.pi) else integrand
     return Integral(integrand if onto.step else integrand * scale, onto)
 
 
@@ -48,13 +49,12 @@ def placements(task: Integral, facts: Facts) -> Iterator[Integral]:
         calls = [node for base in _bases(task.integrand) for node in sp.ordered(base.atoms(sp.exp))]
         gaps += [sign / line[0] for node in calls if (line := _line(node.exp))]
         for scale in dict.fromkeys([*(g for g in gaps if facts.signs(g) == {1}), sp.S.One]):
-            yield _moved(task, end, scale, Range(X, sp.S.Zero, sp.oo), sign)
+            yield _moved(task, end, scale, _HALF_LINE, sign)
     elif r.step:
         yield _moved(task, r.lo, sp.S(r.step), Range(X, sp.S.Zero, (r.hi - r.lo) / r.step, 1))
     else:
-        for onto in supports(False):
-            if onto.hi == 1 or (onto.hi.is_finite and task.integrand.has(sp.sin, sp.cos)):
-                yield _moved(task, r.lo, (r.hi - r.lo) / onto.hi, onto)
+        for end in (sp.S.One, 2 * sp.pi, sp.pi) if task.integrand.has(sp.sin, sp.cos) else (1,):
+            yield _moved(task, r.lo, (r.hi - r.lo) / end, r.between(sp.S.Zero, sp.S(end)))
 
 
 def _bases(e: sp.Expr) -> list[sp.Expr]:
@@ -89,15 +89,9 @@ def changes(task: Integral, facts: Facts) -> Iterator[list[Integral]]:
     """Lists of integrals that add up to the task, and may be nearer to the table."""
     e, r = task
     if not r.step:
-        for change in (
-            _exponentials,
-            _powers,
-            _logarithms,
-            _inner_functions,
-            _angles,
-            _rationalised,
-        ):
-            yield from ([each] for each in change(task, facts))
+        changed = (_substituted(*each, facts) for each in _substitutions(task, facts))
+        yield from ([each] for each in changed if each is not None)
+        yield from ([each] for each in _rationalised(task, facts))
         yield from _half_turns(task, facts)
     if r.lo == -sp.oo and r.hi == sp.oo:
         centres = [] if r.step else [centre for centre, _ in _quadratics(e, facts)]
@@ -111,7 +105,7 @@ def changes(task: Integral, facts: Facts) -> Iterator[list[Integral]]:
             yield [left, Integral(e, r.between(sp.S.Zero, r.hi))]
         yield [_moved(task, r.lo, sp.S.One, r.between(sp.S.Zero, r.hi - r.lo))]
     elif not r.step and r.lo.is_infinite:
-        yield [_moved(task, r.hi, sp.S.One, r.between(sp.S.Zero, sp.oo), -1)]
+        yield [_moved(task, r.hi, sp.S.One, _HALF_LINE, -1)]
 
 
 def _centres(e: sp.Expr, facts: Facts, r: Range) -> Iterator[sp.Expr]:
@@ -123,77 +117,66 @@ def _centres(e: sp.Expr, facts: Facts, r: Range) -> Iterator[sp.Expr]:
             yield centre
 
 
-def _substituted(
-    task: Integral, inverse: sp.Expr, ends: tuple[sp.Expr, sp.Expr], rising: bool
-) -> Integral:
-    """The task in u, where x = inverse(u) and `ends` are the images of the range's ends."""
-    integrand = task.integrand.xreplace({X: inverse}) * factored_form(inverse.diff(X))
-    return Integral(
-        integrand if rising else -integrand, Range(X, *(ends if rising else ends[::-1]))
-    )
+class _Function(NamedTuple):
+    """A function that is smooth and one-to-one where `inside` is positive, and its inverse there.
+
+    One with no inverse is substituted only where that leaves nothing else of the variable.
+    """
+
+    of: Callable[[sp.Expr], sp.Expr]
+    inverse: Any = None
+    inside: sp.Expr = sp.S.One
 
 
-def _exponentials(task: Integral, facts: Facts) -> Iterator[Integral]:
-    """u = exp(k*x), for an exponential that is not simply a factor."""
-    e = task.integrand.rewrite([sp.sinh, sp.cosh, sp.tanh], sp.exp)
-    inner = [arg for f in sp.Mul.make_args(e) for arg in f.args if not isinstance(f, sp.exp)]
-    inner += [f.args[0] for f in sp.Mul.make_args(e) if isinstance(f, sp.exp)]
-    lines = [_line(node.args[0]) for part in inner for node in sp.ordered(part.atoms(sp.exp))]
-    slopes = {facts.magnitude(line[0]): line for line in reversed(lines) if line}
-    r = task.range
-    for size, (slope, offset) in ((size, line) for size, line in slopes.items() if size):
-        origin = -offset / slope
-        for rate in (-size, size, -2 * size):
-            rising = facts.signs(rate) == {1}
-            limits = {sp.oo: sp.oo if rising else sp.S.Zero, -sp.oo: sp.S.Zero if rising else sp.oo}
-            lo, hi = (limits[v] if v in limits else sp.exp(rate * (v - origin)) for v in r[1:3])
-            yield _substituted(Integral(e, r), origin + sp.log(X) / rate, (lo, hi), rising)
+_FUNCTIONS = {
+    sp.log: _Function(lambda y: -sp.oo if y == 0 else sp.log(y), sp.exp, X),
+    sp.cos: _Function(sp.cos, sp.acos, X * (sp.pi - X)),
+    sp.sin: _Function(sp.sin, sp.asin, (sp.pi / 2 - X) * (sp.pi / 2 + X)),
+    **{kind: _Function(kind) for kind in (sp.atan, sp.asinh, sp.tanh, sp.erf, sp.asin, sp.atanh)},
+}
 
 
-def _powers(task: Integral, facts: Facts) -> Iterator[Integral]:
-    """u = x**c on positive numbers, for a power that is not simply a factor."""
+def _power(c: sp.Expr, sign: int) -> _Function:
+    return _Function(lambda y: abs(y**sign) if y in (0, sp.oo) else y**c, lambda u: u ** (1 / c), X)
+
+
+def _substitutions(task: Integral, facts: Facts) -> Iterator[tuple[Integral, _Function, sp.Expr]]:
+    """Functions in the integrand, with their arguments. A mere factor is left to the table."""
     e, r = task
-    if r.lo.is_infinite or not within(facts.signs(r.lo), NOT_NEGATIVE):
-        return
-    inner = [arg for factor in sp.Mul.make_args(e) for arg in factor.args]
-    powers = {node.exp for part in inner for node in part.atoms(sp.Pow) if node.base == X}
-    for power in sp.ordered(powers):
-        if (sign := facts.sign(power)) and (r.lo == 0 or facts.is_positive(r.lo)):
-            limits = {sp.S.Zero: sp.S.Zero**sign, sp.oo: sp.oo**sign}
-            lo, hi = (abs(limits[end]) if end in limits else end**power for end in (r.lo, r.hi))
-            yield _substituted(task, X ** (1 / power), (lo, hi), sign > 0)
+    plain = e.rewrite([sp.sinh, sp.cosh, sp.tanh], sp.exp)
+    inner = sp.Tuple(*[arg for factor in sp.Mul.make_args(plain) for arg in factor.args])
+    rising = {}
+    for node in sp.ordered(inner.atoms(sp.exp)):
+        if (line := _line(node.exp)) and (size := facts.magnitude(line[0])):
+            rising.setdefault(size, node.exp if size == line[0] else -node.exp)
+    for argument in (rate * each for each in rising.values() for rate in (-1, 1, -2)):
+        yield Integral(plain, r), _Function(sp.exp, sp.log), argument
+    for c in sp.ordered({node.exp for node in inner.atoms(sp.Pow) if node.base == X}):
+        if sign := facts.sign(c):
+            yield task, _power(c, sign), X
+    for kind, function in _FUNCTIONS.items():
+        calls = e.atoms(sp.sin, sp.cos) if kind in (sp.sin, sp.cos) else e.atoms(kind)
+        yield from ((task, function, each) for each in sp.ordered({f.args[0] for f in calls}))
 
 
-def _logarithms(task: Integral, facts: Facts) -> Iterator[Integral]:
-    """u = log(k*x + d), where that logarithm appears."""
+def _substituted(task: Integral, g: _Function, argument: sp.Expr, facts: Facts) -> Integral | None:
+    """The task in u = g(argument), if the argument is linear and g is monotone on its values."""
     e, r = task
-    for node in sp.ordered(e.atoms(sp.log)):
-        if (line := _line(node.args[0])) and (sign := facts.sign(line[0])):
-            slope, offset = line
-            ends = [end if end.is_infinite else sp.expand(slope * end + offset) for end in r[1:3]]
-            if all(end.is_infinite or end == 0 or facts.is_positive(end) for end in ends):
-                lo, hi = (sp.oo if v.is_infinite else sp.log(v) if v != 0 else -sp.oo for v in ends)
-                changed = Integral(e.xreplace({node.args[0]: _U}), r)
-                found = _substituted(changed, (sp.exp(X) - offset) / slope, (lo, hi), sign > 0)
-                yield Integral(found.integrand.xreplace({_U: sp.exp(X)}), found.range)
-
-
-def _angles(task: Integral, facts: Facts) -> Iterator[Integral]:
-    """u = cos(k*x + d) within (0, π), or u = sin(k*x + d) within (-π/2, π/2)."""
-    e, r = task
-    if r.lo.is_infinite or r.hi.is_infinite:
-        return
-    for angle in sp.ordered({node.args[0] for node in e.atoms(sp.sin, sp.cos)}):
-        if not (line := _line(angle)) or not (sign := facts.sign(line[0])):
-            continue
-        ends = [angle.xreplace({X: end}) for end in (r.lo, r.hi)]
-        for function, inverse, start in ((sp.cos, sp.acos, 0), (sp.sin, sp.asin, -sp.pi / 2)):
-            gaps = [gap for end in ends for gap in (end - start, start + sp.pi - end)]
-            if all(within(facts.signs(gap), NOT_NEGATIVE) for gap in gaps):
-                x = (inverse(X) - line[1]) / line[0]
-                rising = (sign > 0) == (function is sp.sin)
-                found = _substituted(task, x, (function(ends[0]), function(ends[1])), rising)
-                yield Integral(_tidy_angles(found.integrand), found.range)
+    if not ((line := _line(argument)) and (sign := facts.sign(line[0]))):
+        return None
+    slope, offset = line
+    ends = [sign * v if v.is_infinite else sp.expand(slope * v + offset) for v in (r.lo, r.hi)]
+    along, images = facts.given(r.between(*ends[::sign])), [g.of(end) for end in ends]
+    rate = 1 / sp.cosh(X) ** 2 if g.of is sp.tanh else g.of(X).diff(X)
+    if along.signs(g.inside) != POSITIVE or not (turn := along.sign(rate)):
+        return None
+    if not all(end in (sp.oo, -sp.oo) or facts.is_defined(end) for end in images):
+        return None
+    e = e.xreplace({argument: _U}).xreplace({X: (X - offset) / slope, _U: X})
+    e = (e / (sign * slope * turn * rate)).xreplace({g.of(X): _U})
+    e = e.xreplace({X: g.inverse(_U)}) if g.inverse else sp.powsimp(normal(e, along, [X]))
+    e, onto = _with_plain_angles(e), r.between(*images[:: sign * turn])
+    return None if e.has(X) else Integral(e.xreplace({_U: X}), onto)
 
 
 def _half_turns(task: Integral, facts: Facts) -> Iterator[list[Integral]]:
@@ -207,42 +190,28 @@ def _half_turns(task: Integral, facts: Facts) -> Iterator[list[Integral]]:
                     _moved(task, (turn * sp.pi - line[1]) / line[0], 1 / line[0], _HALF_TURN)
                     for turn in range(*turns)
                 ]
-                parts = [part._replace(integrand=_tidy_angles(part.integrand)) for part in parts]
                 if parts != [task]:
                     yield parts
 
 
-def _tidy_angles(e: sp.Expr) -> sp.Expr:
+def _with_plain_angles(e: sp.Expr) -> sp.Expr:
+    """Sines and cosines of sums and multiples, in terms of those of single angles."""
     return e.replace(
         lambda n: isinstance(n, sp.sin | sp.cos),
         lambda n: sp.expand_trig(n.func(sp.expand(n.args[0]))),
     )
 
 
-def _inner_functions(task: Integral, facts: Facts) -> Iterator[Integral]:
-    """u = g(k*x + d), for an increasing g whose derivative is all else that the integrand holds."""
-    e, r = task
-    for node in sp.ordered(e.atoms(sp.atan, sp.asinh, sp.tanh, sp.erf, sp.asin, sp.atanh)):
-        inner = node.args[0]
-        if (line := _line(inner)) and (sign := facts.sign(line[0])):
-            slope = line[0] / sp.cosh(inner) ** 2 if node.func is sp.tanh else node.diff(X)
-            rest = normal((e / slope).xreplace({node: _V}), facts.given(r), [X])
-            if not (rest := sp.powsimp(rest)).has(X):
-                ends = [sign * v if v.is_infinite else inner.xreplace({X: v}) for v in r[1:3]]
-                onto = r.between(*map(node.func, ends[::sign]))
-                yield Integral(sign * rest.xreplace({_V: X}), onto)
-
-
 def _rationalised(task: Integral, facts: Facts) -> Iterator[Integral]:
     """Maps from the half-line that make sines, a root of 1 + x², or the odds rational."""
     e, r = task
-    ends = (sp.S.Zero, sp.oo)
+    maps = []
     if r == _HALF_TURN:
-        trig = {sp.cos(X): (1 - _V**2) / (1 + _V**2), sp.sin(X): 2 * _V / (1 + _V**2)}
-        if not (rest := e.xreplace(trig) * 2 / (1 + _V**2)).has(X):
-            yield Integral(rest.xreplace({_V: X}), r.between(*ends))
+        trig = {sp.cos(X): (1 - _U**2) / (1 + _U**2), sp.sin(X): 2 * _U / (1 + _U**2)}
+        if not (rest := e.xreplace(trig) * 2 / (1 + _U**2)).has(X):
+            yield Integral(rest.xreplace({_U: X}), _HALF_LINE)
     elif (r.lo, r.hi) == (0, 1) and {sp.log(X), sp.log(1 - X)} <= e.atoms(sp.log):
-        yield _substituted(task, X / (1 + X), ends, True)
+        maps = [X / (1 + X)]
     elif (r.lo, r.hi) == (-sp.oo, sp.oo) and any(not p.exp.is_Integer for p in e.atoms(sp.Pow)):
-        for centre, width in _quadratics(e, facts):
-            yield _substituted(task, centre + width * (X - 1 / X) / 2, ends, True)
+        maps = [centre + width * (X - 1 / X) / 2 for centre, width in _quadratics(e, facts)]
+    yield from (Integral(e.xreplace({X: x}) * factored_form(x.diff(X)), _HALF_LINE) for x in maps)
