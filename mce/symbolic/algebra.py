@@ -20,7 +20,6 @@ from mce.symbolic.signs import (
     has_small_numbers,
     one_square,
     reduced,
-    signs,
     top_of,
     with_gamma,
     within,
@@ -222,12 +221,6 @@ def numerator(e: sp.Expr, facts: Facts, variables: Collection[sp.Symbol] = ()) -
 
     top = sp.expand(one_square(sp.expand(sp.together(hide(e)).as_numer_denom()[0])))
     return top.xreplace({symbol: base**term for (base, term), symbol in symbols.items()})
-
-
-def sign_at(e: sp.Expr, point: Point) -> int | None:
-    """The sign at an exact point, if it is defined there and clear of 0, or plainly 0."""
-    found = signs(e.xreplace(point))
-    return min(found) if found and len(found) == 1 else None
 
 
 def _has_digits(e: sp.Expr, point: Point, is_guess: bool) -> bool:

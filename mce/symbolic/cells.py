@@ -6,7 +6,7 @@ on the parts are proved afterwards.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import sympy as sp
@@ -19,6 +19,53 @@ from mce.symbolic.switches import SWITCHES, resolved, turning_points
 LONGEST_LISTED = 200
 # A root is not sought in an expression with more operations than this.
 _LARGEST_SOLVED = 40
+# A partition is left as it is after this many cuts.
+_MOST_CUTS = 200
+
+
+def partition(
+    cells: Iterable[Cell],
+    event: sp.Expr,
+    facts: Facts,
+    ends: bool = False,
+    also: Sequence[tuple[sp.Expr, bool]] = (),
+) -> dict[Cell, bool]:
+    """The parts of the cells on which the event may hold, each with whether it surely does.
+
+    They are `also` refined for other expressions, each with whether its sign matters.
+    """
+    pending, found, cuts = list(cells)[::-1], {}, 0
+    while pending:
+        cell = pending.pop()
+        if (holds := resolved(event, facts.given(*cell))) == 0:
+            continue
+        can_cut = cuts < _MOST_CUTS and not all(r.is_point for r in cell)
+        asked = [(event, False)] * (holds != 1) + list(also) if can_cut else []
+        tries = (refine(cell, e, facts, ends, signed) for e, signed in asked)
+        if parts := next(filter(None, tries), None):
+            pending += parts[::-1]
+            cuts += 1
+        else:
+            found[cell] = holds == 1
+    return found
+
+
+def cases(facts: Facts) -> list[Facts] | None:
+    """The facts in finer cases: a cell each, or one cell cut where a sign was in doubt."""
+    cells: Sequence[Cell] | None = facts.cells
+    if len(facts.cells) == 1:
+        (cell,) = facts.cells
+        parameters = {r.symbol for r in cell}
+        parts = [p for e in dict.fromkeys(facts.doubts) for p in in_parameters(e, parameters)]
+        cells = next(filter(None, (refine(cell, e, Facts(), True, True) for e in parts)), None)
+    return None if cells is None else [Facts((cell,), facts.positive) for cell in cells]
+
+
+def in_parameters(e: sp.Expr, parameters: set[sp.Symbol]) -> list[sp.Expr]:
+    """The expression if it holds only parameters, and else the largest parts of it that do."""
+    if e.free_symbols <= parameters:
+        return [e] if e.free_symbols else []
+    return [part for arg in e.args for part in in_parameters(arg, parameters)]
 
 
 def critical(e: sp.Expr, facts: Facts) -> Iterator[sp.Expr]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,14 @@ from mce.compiling.model import Model, Params, params_text
 from mce.errors import Error, InputError, SolverError
 from mce.language.expression.nodes import Event
 from mce.results.solution import Solution
-from mce.symbolic.argument import Argument
-from mce.symbolic.cases import Assumed, Point, arguments, as_floats
+from mce.symbolic.argument import Argument, arguments, steps_of
+from mce.symbolic.assumptions import Assumed
 from mce.symbolic.exact_problem import ExactProblem, Weights
-from mce.symbolic.facts import Cell, Facts, approximate, point_in
+from mce.symbolic.facts import Cell, Facts, Point, approximate, as_floats, point_in
 from mce.symbolic.functions import exported
-from mce.symbolic.moment_equations import Ansatz, ansatz_for
-from mce.symbolic.proving import NO_SOLUTION, steps_of
-from mce.symbolic.reports import Derivation, Sentence, Step
+from mce.symbolic.moment_equations import UNEVALUATED, Ansatz, Solved
+from mce.symbolic.proving import NO_SOLUTION
+from mce.symbolic.reports import Derivation
 from mce.symbolic.switches import resolved
 from mce.symbolic.writing import cell_text, chain, listing, multiplier, point_text, say
 from mce.symbolic.writing import math as written
@@ -47,144 +47,107 @@ def derive(
             "derive needs statements on means alone. Beside a variance, state the mean too, as in "
             "E(x) == m. Otherwise guess the form, and use prove."
         )
-    assumed = Assumed.of(problem, assume, params)
-    solved, failed = _solutions(model, assumed)
-    report = _Report(model, problem, assumed, solved, failed)
-    if model.space.is_continuous and (
-        bare := ansatz_for(problem, assumed.facts, solved, "unevaluated")
-    ):
-        publish(report.of(bare, [say("Time ran out before the integrals were done.")]))
+    deriver = _Deriver(model, problem, Assumed(problem, assume, params))
+    facts, solved, report = deriver.assumed.facts, deriver.solved, deriver.report
+    if model.space.is_continuous:
+        bare = Ansatz.of(problem, facts, solved, integrates=False).with_equations()
+        publish(report(bare, "Time ran out before the integrals were done."))
+    ansatz = Ansatz.of(problem, facts, solved)
     # At a simple fraction the general formula may be singular, as that for x**λ is at -1.
-    simple = ansatz_for(problem, assumed.facts, solved, "rounded")
-    if simple is not None:
-        final = _proof_of(simple, problem, assumed)
+    is_constant = all(np.allclose(each.multipliers, solved[0][1].multipliers) for _, each in solved)
+    if is_constant and (simple := ansatz.rounded()):
+        final = deriver.proof_of(simple)
         if all(each.holds for each in final):
-            return report.of(simple, [], steps_of(final))
-    ansatz = ansatz_for(problem, assumed.facts, solved, "general")
-    assert ansatz is not None
+            return report(simple, proved=final)
+    ansatz = ansatz.with_equations()
     if ansatz.equations:
-        publish(report.of(ansatz, [say("Time ran out while a closed form was sought.")]))
+        publish(report(ansatz, "Time ran out while a closed form was sought."))
         ansatz = ansatz.solved()
-    if ansatz.equations or ansatz.density.has(sp.Integral, sp.Sum):
-        return report.of(ansatz)
-    publish(report.of(ansatz, [say("Time ran out before the formula was proved.")]))
-    final = _proof_of(ansatz, problem, assumed)
-    proved = [each for each in final if each.holds]
-    cells = [] if len(proved) == len(final) else [each.facts.cells[0] for each in proved]
+    if ansatz.equations or ansatz.density.has(*UNEVALUATED):
+        return report(ansatz)
+    publish(report(ansatz, "Time ran out before the formula was proved."))
+    final = deriver.proof_of(ansatz)
     for each in final if len(final) > 1 else ():
         if each.steps[0].status == "holds":  # elsewhere the formula is undefined, and says nothing
-            report.solve_at(assumed.points(each.facts, 1))
-    return report.of(ansatz, [], steps_of(proved), cells)
+            deriver.solve_at(deriver.assumed.points(each.facts, 1))
+    proved = [each for each in final if each.holds]
+    return report(ansatz, proved=proved, is_partial=len(proved) < len(final))
 
 
-def _proof_of(ansatz: Ansatz, problem: ExactProblem, assumed: Assumed) -> list[Argument]:
-    claimed = replace(problem, claim=Weights(ansatz.density))
-    return [each for each, final in arguments(claimed, assumed.facts, lambda *_: None) if final]
+class _Deriver:
+    """Has the engines' answers at a few points, confirms an ansatz by them, and writes it out."""
 
-
-def _solutions(model: Model, assumed: Assumed) -> tuple[list[tuple[Point, Solution]], list[Point]]:
-    """The engines' answers at a few ordinary points, and the points that have no solution."""
-    solved, failed, first = [], [], None
-    for point in sorted(assumed.points(assumed.facts, 11), key=lambda p: p is assumed.default):
-        try:
-            solved.append((point, _solve(model, point)))
-        except Error as error:
-            failed += [point] * isinstance(error, NO_SOLUTION)
-            first = first or (point, error)
-        if len(solved) == (2 if len(model.space.names) > 1 else _POINTS):
-            break
-    solved = [pair for pair in solved if pair[1].has_finite_multipliers] or solved
-    if not solved and first is not None:
-        if first[0]:
-            hint = " Narrow the parameters with assume=."
-            first[1].args = (f"At {params_text(as_floats(first[0]))}: {first[1]}{hint}",)
-        raise first[1]
-    return solved, failed
-
-
-def _solve(model: Model, point: Point) -> Solution:
-    return local_backend_for(model).solve(model, as_floats(point), engines.THOROUGH, "CLARABEL")
-
-
-@dataclass
-class _Report:
-    """Confirms an ansatz against the engines, and writes it out."""
-
-    model: Model
-    problem: ExactProblem
-    assumed: Assumed
-    solved: list[tuple[Point, Solution]]
-    failed: list[Point]
+    def __init__(self, model: Model, problem: ExactProblem, assumed: Assumed) -> None:
+        self.model, self.problem, self.assumed = model, problem, assumed
+        self.solved: Solved = []
+        self._failed: list[tuple[Point, Error]] = []
+        for point in sorted(assumed.points(assumed.facts), key=lambda p: p is assumed.default):
+            if len(self.solved) < (2 if len(model.space.names) > 1 else _POINTS):
+                self.solve_at([point])
+        if not self.solved:
+            point, error = self._failed[0]
+            if point:
+                hint = "Narrow the parameters with assume=."
+                error.args = (f"At {params_text(as_floats(point))}: {error} {hint}",)
+            raise error
 
     def solve_at(self, points: Sequence[Point]) -> None:
+        """A solution with forced zeros is kept only if there are no others."""
+        solve, solved = local_backend_for(self.model).solve, self.solved
         for point in points:
-            if point not in self.failed and all(point != seen for seen, _ in self.solved):
+            if all(point != seen for seen, _ in (*solved, *self._failed)):
                 try:
-                    solution = _solve(self.model, point)
-                    self.solved += [(point, solution)] * solution.has_finite_multipliers
+                    solution = solve(self.model, as_floats(point), engines.THOROUGH, "CLARABEL")
+                    solved.append((point, solution))
                 except Error as error:
-                    self.failed += [point] * isinstance(error, NO_SOLUTION)
+                    self._failed.append((point, error))
+        solved[:] = [pair for pair in solved if pair[1].has_finite_multipliers] or solved
 
-    def of(
-        self,
-        ansatz: Ansatz,
-        notes: Sequence[Sentence] = (),
-        steps: Sequence[Step] = (),
-        cells: Sequence[Cell] = (),
+    def proof_of(self, ansatz: Ansatz) -> list[Argument]:
+        claimed = replace(self.problem, claim=Weights(ansatz.density))
+        found = arguments(claimed, self.assumed.facts, lambda *_: None)
+        return [argument for argument, is_final in found if is_final]
+
+    def report(
+        self, ansatz: Ansatz, *notes: str, proved: Sequence[Argument] = (), is_partial: bool = False
     ) -> Derivation:
+        """If it `is_partial`, the `proved` cases do not cover the assumptions."""
         self._confirm(ansatz)
-        equations = [
-            chain(*equation.args[:1], "=", equation.rhs) for equation in ansatz.equations.values()
-        ]
-        values = [
-            chain(multiplier(number), "=", value)
-            for number, value in enumerate([ansatz.intercept, *ansatz.multipliers])
-            if value not in ansatz.equations
-        ]
+        cells = [each.facts.cells[0] for each in proved] if is_partial else []
+        scope = self.assumed.scope()
+        if cells:
+            scope = say(" for " + ", or ".join(["{}"] * len(cells)), *map(cell_text, cells))
+        lead = [say("Derived and proved{}:", scope) if proved else say("Derived:")]
+        lead.append(say("{}", chain(self.problem.p, "=", ansatz.density)))
+        known = [(n, w) for n, w in enumerate(ansatz.weights) if w not in ansatz.equations]
+        if known:
+            lead.append(say("with {}.", listing(chain(multiplier(n), "=", w) for n, w in known)))
+        if equations := list(ansatz.equations.values()):
+            lead.append(say("What remains is to solve"))
+            lead += [say("{}", chain(each.lhs, "=", each.rhs)) for each in equations]
         conditions = _conditions(cells) if cells else list(map(_is_positive, ansatz.conditions))
-        scope = (
-            say(" for {}", _alternatives(cells))
-            if cells
-            else self.assumed.scope()
-            if steps
-            else say("")
-        )
-        lead = [say("Derived and proved{}:", scope) if steps else say("Derived:")]
-        lead += [
-            say("{}", chain(self.problem.p, "=", ansatz.density)),
-            say("with {}.", listing(values)),
-        ]
-        if equations:
-            lead += [say("What remains is to solve"), *[say("{}", each) for each in equations]]
         if conditions and not cells:
             lead.append(say("where {}.", listing(conditions)))
-        notes = [*notes, self.assumed.agreement(len(self.solved)), *self.assumed.reading_notes()]
-        if self.failed:
-            notes.append(say("There is no solution at {}.", point_text(self.failed[0])))
-        texts = {
-            "density": written(ansatz.density).text,
-            "intercept": written(ansatz.intercept).text,
-            "multipliers": [written(each).text for each in ansatz.multipliers],
-            "equations": [written(each).text for each in ansatz.equations.values()],
-            "conditions": [written(each).text for each in conditions],
-        }
-        return Derivation(
-            exported(ansatz.density),
-            exported(ansatz.intercept),
-            list(map(exported, ansatz.multipliers)),
-            list(map(exported, ansatz.equations.values())),
-            list(map(exported, conditions)),
-            bool(steps),
-            lead,
-            notes,
-            steps,
-            texts,
-        )
+        closing = [*map(say, notes), self.assumed.agreement(len(self.solved))]
+        closing += self.assumed.reading_notes()
+        empty = [point for point, error in self._failed if isinstance(error, NO_SOLUTION)]
+        closing += [say("There is no solution at {}.", point_text(point)) for point in empty[:1]]
+
+        def parts(write: Callable[[Any], Any]) -> dict[str, Any]:
+            return {
+                "density": write(ansatz.density),
+                "intercept": write(ansatz.weights[0]),
+                "multipliers": list(map(write, ansatz.weights[1:])),
+                "equations": list(map(write, equations)),
+                "conditions": list(map(write, conditions)),
+            }
+
+        steps, texts = steps_of(proved), parts(lambda e: written(e).text)
+        return Derivation(*parts(exported).values(), bool(proved), lead, closing, steps, texts)
 
     def _confirm(self, ansatz: Ansatz) -> None:
         for point, solution in self.solved:
-            values = {**point, **ansatz.numbers(solution)}
-            if not self._agrees(ansatz, values, solution):
+            if not self._agrees(ansatz, ansatz.values_at(point, solution), solution):
                 if point is self.solved[0][0]:
                     raise SolverError("The derived formula does not match the engines' answer.")
                 raise InputError(
@@ -194,14 +157,13 @@ class _Report:
 
     def _agrees(self, ansatz: Ansatz, values: Point, solution: Solution) -> bool:
         for equation in ansatz.equations.values():
-            if not equation.has(sp.Integral, sp.Sum):  # which only restates the statement
+            if not equation.has(*UNEVALUATED):  # which only restates the statement
                 sides = [_number(side, values) for side in equation.args]
                 if not abs(sides[0] - sides[1]) <= _AGREEMENT * (1 + abs(sides[1])):
                     return False
-        if ansatz.density.has(sp.Integral, sp.Sum):
+        if ansatz.density.has(*UNEVALUATED):
             return ansatz.binds_as(solution)
-        facts = Facts(guess=values) if values else Facts()
-        pieces = self.problem.pieces(facts) or []
+        pieces = self.problem.pieces(Facts(guess=values))
         for piece in pieces[:: 1 + len(pieces) // 50]:
             for draw in range(1 if all(r.is_point for r in piece.ranges) else 3):
                 spot = point_in(piece.ranges, draw, values)
@@ -230,10 +192,6 @@ def _is_positive(e: sp.Expr) -> Any:
         return sp.Ne(e.base, 0)
     constant, rest = e.as_coeff_Add()
     return -rest < constant if rest.could_extract_minus_sign() else rest > -constant
-
-
-def _alternatives(cells: Sequence[Cell]) -> Sentence:
-    return say(", or ".join(["{}"] * len(cells)), *map(cell_text, cells))
 
 
 def _conditions(cells: Sequence[Cell]) -> list[Any]:

@@ -22,18 +22,17 @@ from mce.language.text.resolving import parse_expression
 from mce.language.usage_errors import brief
 from mce.spaces import Space
 from mce.spaces.labelled import by_position
-from mce.spaces.priors import is_distribution
-from mce.symbolic.cells import listed, refine
-from mce.symbolic.facts import Cell, Facts, Range
+from mce.symbolic import require_formula
+from mce.symbolic.cells import listed, partition
+from mce.symbolic.facts import Facts, Range
 from mce.symbolic.functions import Equal
+from mce.symbolic.link import Link
 from mce.symbolic.switches import resolved
 from mce.symbolic.tables import entry_reader
 from mce.symbolic.translation import NotExactError, Translator, symbol
 
 # Exact arithmetic on more outcomes than this would not end in seconds.
 MAX_PROVED_OUTCOMES = 5_000
-# The search for pieces gives up after this many cuts.
-_MOST_CUTS = 200
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,7 @@ class Row:
 
     With a `condition`, that event must have some probability too. If it is `centred`, the bounds
     are on the feature's variance, and the variable `shifted`, if any, can move its mean freely.
+    `mean` is the feature's under a claim, once that is known.
     """
 
     position: int
@@ -52,6 +52,7 @@ class Row:
     condition: sp.Expr | None = None
     centred: bool = False
     shifted: sp.Symbol | None = None
+    mean: Any = None
 
     @property
     def is_equality(self) -> bool:
@@ -76,7 +77,7 @@ class Weights:
 
 @dataclass(frozen=True)
 class ExactProblem:
-    """`alpha` is the divergence's power: 1 forward and 0 in reverse.
+    """The space is the product of the `axes`, each of which lists a variable's ranges.
 
     `parts` are the pieces of the problem's formulas that could be undefined. `marginals` maps a
     variable to the density that it is stated to have.
@@ -88,8 +89,8 @@ class ExactProblem:
     marginals: dict[sp.Symbol, sp.Expr]
     prior: Weights
     has_prior: bool
-    alpha: sp.Expr
-    claim: Weights | None
+    link: Link
+    claim: Weights
     parts: dict[tuple[sp.Expr, sp.Expr], Expression]
     readings: dict[float, sp.Expr]
 
@@ -98,7 +99,7 @@ class ExactProblem:
     q: sp.Symbol = sp.Symbol("q")  # noqa: RUF009
 
     @classmethod
-    def of(cls, model: Model, claim: Any = None) -> ExactProblem:
+    def of(cls, model: Model, claim: Any = 1) -> ExactProblem:
         space, exact = model.space, Translator()
         assert isinstance(space, Space)
         axes = tuple(_axis(variable, exact) for variable in space.variables)
@@ -123,8 +124,8 @@ class ExactProblem:
             marginals,
             _weights(1 if model.prior is None else model.prior, space, axes, exact, "prior"),
             model.prior is not None,
-            exact.value(float(model.direction.alpha)),
-            None if claim is None else _weights(claim, space, axes, exact, "claim"),
+            Link(model.direction, exact.value(float(model.direction.alpha)) - 1),
+            _weights(claim, space, axes, exact, "claim"),
             exact.parts,
             exact.readings,
         )
@@ -138,15 +139,14 @@ class ExactProblem:
         return tuple(axis[0].symbol for axis in self.axes)
 
     @property
-    def can_be_reordered(self) -> bool:
-        """Whether integrating the variables in another order could make a difference."""
-        return sum(not axis[0].is_point for axis in self.axes) > 1
+    def is_discrete(self) -> bool:
+        return all(axis[0].is_point or axis[0].step for axis in self.axes)
 
     @property
     def formulas(self) -> list[sp.Expr]:
         """Every expression in it."""
         found = [self.where, *self.marginals.values(), *itertools.chain(*self.parts)]
-        for weights in filter(None, (self.prior, self.claim)):
+        for weights in (self.prior, self.claim):
             found += weights.table.values() if weights.table else [weights.formula]
         for row in self.rows:
             found += [row.feature, row.lower, row.upper, row.sd or sp.S.One]
@@ -188,35 +188,16 @@ class ExactProblem:
             parts={(put(part), put(gate)): node for (part, gate), node in self.parts.items()},
         )
 
-    def pieces(self, facts: Facts) -> list[Facts] | None:
+    def pieces(self, facts: Facts) -> list[Facts]:
         """Parts of the space on which the formulas are smooth, as far as cuts can be found.
 
-        Between them they hold all of it but a set of no length. None if `where` stays undecided.
+        Between them they hold all of it but a set of no length. There are none if `where` stays
+        undecided.
         """
-        variables = set(self.variables)
-        weights = [w.formula for w in (self.prior, self.claim) if w and not w.table]
-        smooth = [e for e in self.formulas if e.free_symbols & variables]
-        pending: list[Cell] = list(itertools.product(*self.axes))[::-1]
-        found, cuts = [], 0
-        while pending:
-            cell = pending.pop()
-            piece = facts.given(*cell)
-            kept = resolved(self.where, piece)
-            if kept == 0:
-                continue
-            parts = None
-            if not all(r.is_point for r in cell) and cuts < _MOST_CUTS:
-                asked = [(e, False) for e in smooth] + [(e, True) for e in weights]
-                tries = (refine(cell, e, facts, False, signed) for e, signed in asked)
-                parts = next(filter(None, tries), None)
-            if parts is not None:
-                pending += parts[::-1]
-                cuts += 1
-            elif kept != 1:
-                return None
-            else:
-                found.append(piece)
-        return found
+        asked = [(e, False) for e in self.formulas if e.has(*self.variables)]
+        asked += [(w.formula, True) for w in (self.prior, self.claim) if not w.table]
+        found = partition(itertools.product(*self.axes), self.where, facts, also=asked)
+        return [facts.given(*cell) for cell in found] if all(found.values()) else []
 
 
 def _axis(variable: Any, exact: Translator) -> tuple[Range, ...]:
@@ -266,11 +247,7 @@ def _rows(
 def _weights(
     source: Any, space: Space, axes: Sequence[Sequence[Range]], exact: Translator, what: str
 ) -> Weights:
-    if callable(source) or is_distribution(source):
-        raise NotExactError(
-            f"The {what} is a Python object, which can only be sampled. Write it as an expression, "
-            "or use check."
-        )
+    require_formula(source, what)
     if isinstance(source, str | Expression | int | float):
         expression = parse_expression(source, space.names)
         if expression.width is None:

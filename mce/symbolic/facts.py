@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import sympy as sp
 
 from mce.symbolic.signs import ANY, NEGATIVE, POSITIVE, Signs, is_defined, signs, within
 
-Point = Mapping[sp.Symbol, sp.Expr]
+Point = dict[sp.Symbol, sp.Expr]
 
 
 class Range(NamedTuple):
@@ -43,16 +43,16 @@ class Range(NamedTuple):
 Cell = tuple[Range, ...]
 
 
-def fixed(cell: Cell) -> dict[sp.Symbol, sp.Expr]:
+def fixed(cell: Cell) -> Point:
     """The symbols that have one value."""
-    values: dict[sp.Symbol, sp.Expr] = {}
+    values: Point = {}
     for each in cell:
         if each.is_point:
             values[each.symbol] = each.lo.xreplace(values)
     return values
 
 
-def point_in(cell: Cell, draw: int = 0, given: Point | None = None) -> dict[sp.Symbol, sp.Expr]:
+def point_in(cell: Cell, draw: int = 0, given: Point | None = None) -> Point:
     """An exact point of the cell. Draws differ, and the first ones are plain numbers."""
     point = dict(given or {})
     for position, each in enumerate(cell):
@@ -68,16 +68,21 @@ def point_in(cell: Cell, draw: int = 0, given: Point | None = None) -> dict[sp.S
     return point
 
 
+def as_floats(point: Point) -> dict[str, float]:
+    return {s.name: float(point[s]) for s in sp.ordered(point)}
+
+
 def approximate(e: sp.Expr, point: Point) -> sp.Expr:
     """The value in floats. Exact powers of long fractions would take SymPy very long."""
     return e.xreplace({s: v.evalf(30) if v.is_Rational else v for s, v in point.items()}).evalf(30)
 
 
 _SPOTS = ("2", "2/5", "7/2", "5/4", "3", "3/4", "7", "1/8", "3/2", "30", "1/30")
+DRAWS = len(_SPOTS)
 
 
 @lru_cache(maxsize=10_000)
-def _charts(cell: Cell) -> list[dict[sp.Symbol, sp.Expr]]:
+def _charts(cell: Cell) -> list[Point]:
     """Substitutions in positive symbols that between them cover the cell."""
     if not cell:
         return [{}]
@@ -128,10 +133,10 @@ class Facts:
         return replace(self, ranges=self.ranges + ranges)
 
     @cached_property
-    def _charts(self) -> list[dict[sp.Symbol, sp.Expr]]:
+    def _charts(self) -> list[Point]:
         return [chart for cell in self.cells for chart in _charts(cell + self.ranges)]
 
-    def points(self, draws: int = 1) -> Iterator[dict[sp.Symbol, sp.Expr]]:
+    def points(self, draws: int = 1) -> Iterator[Point]:
         for draw in range(draws):
             if self.guess:
                 yield point_in(self.ranges, draw, self.guess)

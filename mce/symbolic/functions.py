@@ -56,6 +56,10 @@ class Indicator(sp.Function):
             return sp.S(int(sp.sign(difference) in cls.holds_for))
         return None
 
+    def complement(self) -> sp.Expr:
+        other = {sp.Lt: AtMost, sp.Le: Less}.get(self.relation)
+        return 1 - self if other is None else other(*self.args[::-1])
+
     def _eval_evalf(self, prec: int) -> Any:
         difference = (self.args[0] - self.args[1])._eval_evalf(prec)
         if difference is None or not difference.is_Number:
@@ -73,6 +77,15 @@ class AtMost(Indicator):
 
 class Equal(Indicator):
     relation, holds_for = sp.Eq, frozenset({0})
+
+
+class Defined(Indicator):
+    """1 where its one argument is real and finite. SymPy's own arithmetic forgets that of m/m."""
+
+    @classmethod
+    def eval(cls, part: sp.Expr) -> Any:  # type: ignore[override]
+        # An event that fails would hide an undefined factor.
+        return sp.S.Zero if part.has(sp.zoo, sp.nan) and not part.has(Indicator) else None
 
 
 class _Undecided:

@@ -23,8 +23,8 @@ from mce.symbolic.algebra import (
 )
 from mce.symbolic.exact_problem import ExactProblem, Row
 from mce.symbolic.facts import Facts
-from mce.symbolic.functions import Equal
 from mce.symbolic.reports import Math, Sentence
+from mce.symbolic.requirements import OpenError, not_shown
 from mce.symbolic.signs import (
     NOT_NEGATIVE,
     NOT_POSITIVE,
@@ -42,39 +42,27 @@ from mce.symbolic.writing import (
     math,
     mean_of,
     multiplier,
-    on_piece,
     say,
 )
 
 
-class OpenError(Exception):
-    """A step could not be shown. Its argument is the sentence that says why."""
-
-
 class Optimality:
-    """The conditions of optimality, given the rows' `means` under the claim, as far as known."""
+    """The conditions of optimality. `mean` integrates a feature under the claim."""
 
     def __init__(
-        self,
-        problem: ExactProblem,
-        facts: Facts,
-        pieces: list[Facts],
-        means: dict[int, sp.Expr],
-        mean: Callable[[sp.Expr], sp.Expr],
+        self, problem: ExactProblem, facts: Facts, pieces: list[Facts], mean: Callable[..., Any]
     ) -> None:
-        assert problem.claim is not None
-        self.problem, self.facts, self._claim = problem, facts, problem.claim
-        self._rows, self._pieces, self._means, self._mean = problem.rows, pieces, means, mean
+        self.problem, self.facts, self._pieces, self._mean = problem, facts, pieces, mean
+        self._rows, self._divergence = problem.rows, problem.link.divergence
         self._weights: dict[int, sp.Expr] = {}
 
     def shown(self) -> list[Sentence]:
         problem, pieces, sentences = self.problem, self._pieces, []
-        if any(self._claim.on(p) == 0 != problem.prior.on(p) for p in pieces) and problem.alpha > 0:
+        has_zeros = any(problem.claim.on(p) == 0 != problem.prior.on(p) for p in pieces)
+        if has_zeros and self._divergence.allows_zeros:
             pieces, forcing = forced_zeros(self._rows, pieces)
             if forcing:
-                events = listing(
-                    chain(*event.args[:1], "!=", event.args[1]) for event in forcing.values()
-                )
+                events = listing(chain(feature, "!=", bound) for feature, bound in forcing)
                 sentences.append(say("The statements leave no mass where {}.", events))
         if shifted := [row.shifted for row in self._rows if row.shifted is not None]:
             words = "A shift of {} changes neither variance nor objective, so we fix the mean."
@@ -85,7 +73,7 @@ class Optimality:
             gradient = self._gradient(piece)
             if gradient is not None:
                 equations.append((gradient, piece))
-            elif problem.alpha < 1 or problem.prior.on(piece) != 0:
+            elif self._divergence.has_pole or problem.prior.on(piece) != 0:
                 zeros.append(piece)
         fault = None
         for order in _orders(tight):
@@ -104,11 +92,8 @@ class Optimality:
         for index, row in enumerate(self._rows):
             allowed = ZERO
             for bound, sign in ((row.lower, 1), (row.upper, -1)):
-                if not bound.is_infinite and (
-                    row.is_equality
-                    or index not in self._means
-                    or is_zero(self._means[index] - bound, self.facts)
-                ):
+                may_bind = row.is_equality or row.mean is None
+                if not bound.is_infinite and (may_bind or is_zero(row.mean - bound, self.facts)):
                     allowed |= {sign}
             # A variance is concave, so with its mean free, only a floor on it is convex.
             allowed -= {-1} if row.centred and row.shifted is None else set()
@@ -118,32 +103,27 @@ class Optimality:
 
     def _gradient(self, piece: Facts) -> sp.Expr | None:
         """What the form must equal on a piece, or None if the claim is 0 there."""
-        p, q, alpha = self._claim.on(piece), self.problem.prior.on(piece), self.problem.alpha
-        vanishes = p == 0 or is_zero(p, piece)
-        if vanishes and (q == 0 or alpha > 1):
+        problem, divergence = self.problem, self._divergence
+        p, q = problem.claim.on(piece), problem.prior.on(piece)
+        if is_zero(p, piece) and (q == 0 or divergence.reaches_zero):
             return None
-        if q == 0 and alpha < 1:
+        if q == 0 and divergence.has_pole:
             return sp.S.Zero
-        for name, value in ((self.problem.p, p), (self.problem.q, q)):
+        for name, value in ((problem.p, p), (problem.q, q)):
             if not is_within(value, POSITIVE, piece):
-                raise OpenError(
-                    say("{} is not shown{}.", chain(name, ">", "0"), on_piece(piece.ranges))
-                )
-        return sp.log(p) - sp.log(q) if alpha == 1 else (p / q) ** (alpha - 1)
+                raise OpenError(not_shown(chain(name, ">", "0"), piece))
+        return problem.link.form(p / q)
 
     def _solved(
         self, equations: Sequence[tuple[sp.Expr, Facts]], order: Sequence[int]
     ) -> dict[int, sp.Expr]:
         """The intercept, under the key -1, and the multipliers of the rows in `order`."""
         features = [sp.S.One, *[self._rows[index].feature for index in order]]
-        system = [
-            (
-                self._without_marginals(target, piece),
-                [self._without_marginals(resolved(f, piece), piece) for f in features],
-                piece,
-            )
-            for target, piece in equations
-        ]
+        system = []
+        for target, piece in equations:
+            terms = [target, *[resolved(feature, piece) for feature in features]]
+            target, *terms = (self._without_marginals(each, piece) for each in terms)
+            system.append((target, terms, piece))
         weights = combination(system, len(features))
         if weights is None:
             raise OpenError(say("No multipliers were found for {}.", self._identity(sorted(order))))
@@ -170,9 +150,8 @@ class Optimality:
         for x in self.problem.marginals:
             text, tex = math(x)
             form = chain(form, "+", Math(f"g_{text}({text})", f"g_{{{tex}}}({tex})"))
-        p, q, alpha = self.problem.p, self.problem.q, self.problem.alpha
-        ratio = p / q if self.problem.has_prior else p
-        return chain(sp.log(ratio) if alpha == 1 else ratio ** (alpha - 1), "=", form)
+        p, q = self.problem.p, self.problem.q
+        return chain(self.problem.link.form(p / q if self.problem.has_prior else p), "=", form)
 
     def _form_sentence(self, indices: Sequence[int]) -> Sentence:
         values = [
@@ -182,7 +161,7 @@ class Optimality:
         return say("{}, with {}.", self._identity(indices), listing(values))
 
     def _signs(self, tight: dict[int, Signs]) -> Iterator[Sentence]:
-        facts, turn = self.facts, -1 if self.problem.alpha < 1 else 1
+        facts, turn = self.facts, self.problem.link.sign
         shown = []
         for index, allowed in tight.items():
             row, weight, name = self._rows[index], self._weights[index], multiplier(index + 1)
@@ -202,13 +181,9 @@ class Optimality:
 
     def _soft(self, index: int) -> Math:
         row, name = self._rows[index], multiplier(index + 1)
-        if (
-            self.problem.alpha != 1
-            or index not in self._means
-            or not self.facts.is_positive(row.sd)
-        ):
+        if not self._divergence.rescales or row.mean is None or not self.facts.is_positive(row.sd):
             raise OpenError(say("A soft statement is proved only forward, and with its mean."))
-        pull = (row.lower - self._means[index]) / (row.sd or 1) ** 2
+        pull = (row.lower - row.mean) / (row.sd or 1) ** 2
         wanted = chain(name, "=", simplified(pull, self.facts))
         if not is_zero(self._weights[index] - pull, self.facts):
             raise OpenError(say("The soft statement needs {}, which is not shown.", wanted))
@@ -216,7 +191,7 @@ class Optimality:
 
     def _where_zero(self, pieces: Sequence[Facts]) -> Iterator[Sentence]:
         """Where p is 0, moving mass there must not pay."""
-        rises = self.problem.alpha < 1
+        rises = self._divergence.has_pole
         features = [(i + 1, self._rows[i].feature) for i in self._weights if i >= 0]
         wanted = chain(linear_form(features), ">=" if rises else "<=", "0")
         for piece in pieces:
@@ -224,27 +199,25 @@ class Optimality:
             form = resolved(sp.Add(*terms), piece)
             allowed = NOT_NEGATIVE if rises else NOT_POSITIVE
             if self.problem.marginals or not is_within(form, allowed, piece):
-                raise OpenError(say("{} is not shown{}.", wanted, on_piece(piece.ranges)))
+                raise OpenError(not_shown(wanted, piece))
         if pieces:
             yield say("That holds where {}; elsewhere {}.", chain(self.problem.p, ">", "0"), wanted)
 
 
-def forced_zeros(
-    rows: Sequence[Row], pieces: Sequence[Facts]
-) -> tuple[list[Facts], dict[int, Any]]:
-    """The pieces that may have mass, and the event left by each row that rules some out.
+def forced_zeros(rows: Sequence[Row], pieces: Sequence[Facts]) -> tuple[list[Facts], list[Any]]:
+    """The pieces that may have mass, and each feature and bound that rule some out.
 
     If a feature never passes its bound on one side, its mean is at the bound only if it is.
     """
-    kept, forcing = list(pieces), {}
-    for index, row in [pair for pair in enumerate(rows) if pair[1].sd is None] * 2:
+    kept, forcing = list(pieces), []
+    for row in [row for row in rows if row.sd is None and not row.centred] * 2:
         for bound, side in ((row.upper, NOT_NEGATIVE), (row.lower, NOT_POSITIVE)):
-            if bound.is_infinite or row.centred:
+            if bound.is_infinite:
                 continue
             found = [piece.signs(resolved(row.feature - bound, piece)) for piece in kept]
             if all(within(each, side) for each in found) and side - ZERO in found:
                 kept = [piece for piece, each in zip(kept, found) if each != side - ZERO]
-                forcing[index] = Equal(row.feature, bound, evaluate=False)
+                forcing.append((row.feature, bound))
     return kept, forcing
 
 

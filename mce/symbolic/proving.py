@@ -4,40 +4,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import sympy as sp
 
-from mce import claims
+from mce import claims, errors
 from mce.compiling.model import Model, Params
-from mce.errors import (
-    Error,
-    InfeasibleError,
-    InputError,
-    NotAttainedError,
-    SolverError,
-    UnboundedError,
-)
+from mce.errors import Error, InputError, SolverError
 from mce.language.expression.nodes import Event
+from mce.program.divergences import FORWARD, REVERSE
 from mce.results.verdict import Verdict
-from mce.symbolic import counterexamples
-from mce.symbolic.argument import Argument
-from mce.symbolic.assumptions import in_parameters
-from mce.symbolic.cases import Assumed, Point, arguments, as_floats
-from mce.symbolic.counterexamples import Counterexample
+from mce.symbolic.argument import Argument, arguments, steps_of
+from mce.symbolic.assumptions import Assumed
+from mce.symbolic.cells import in_parameters
 from mce.symbolic.exact_problem import ExactProblem
-from mce.symbolic.facts import Facts
+from mce.symbolic.facts import Facts, Point, as_floats
 from mce.symbolic.reports import Math, Proof, Sentence, Step
 from mce.symbolic.switches import resolved
-from mce.symbolic.writing import cell_text, chain, math, point_text, say
+from mce.symbolic.writing import at_point, chain, math, say
 
-NO_SOLUTION = (InfeasibleError, NotAttainedError, UnboundedError)
+NO_SOLUTION = (errors.InfeasibleError, errors.NotAttainedError, errors.UnboundedError)
 # The engines agree with a claim to this, and refute one only by a miss a hundred times as large.
 _TOLERANCE, _CLEAR_MISS = 1e-6, 1e-4
-# For each case: the points tried in exact arithmetic, and those given to the engines.
-_EXACT_POINTS, _SOLVED_POINTS = 11, 3
-_MOST_SOLVES = 12
+# The points that are given to the engines: for each case, and in all.
+_SOLVED_POINTS, _MOST_SOLVES = 3, 12
 # The engines count against a claim only where floats hold its numbers to this relative error.
 _KEPT_DIGITS = 1e-9
 
@@ -51,30 +42,30 @@ _REVERSE = Math(
 )
 
 
+class Counterexample(NamedTuple):
+    """Where the step of this title fails, and a clause that says how."""
+
+    point: Point
+    title: str | None
+    reason: Sentence
+
+
 def prove(
-    model: Model,
-    claim: Any,
-    assume: Sequence[Event],
-    params: Params,
-    publish: Callable[[Proof], None],
+    model: Model, claim: Any, assume: Sequence[Event], params: Params, publish: Callable[..., Any]
 ) -> Proof:
     """The outcome. `publish` receives what is to be said if time runs out before the next call."""
-    return _Prover(model, claim, assume, params, publish).run()
+    problem = ExactProblem.of(model, claim)
+    return _Prover(model, claim, problem, Assumed(problem, assume, params), publish).run()
 
 
+@dataclass
 class _Prover:
-    def __init__(
-        self,
-        model: Model,
-        claim: Any,
-        assume: Sequence[Event],
-        params: Params,
-        publish: Callable[[Proof], None],
-    ) -> None:
-        self.model, self.claim, self.publish = model, claim, publish
-        self.problem = ExactProblem.of(model, claim)
-        self.assumed = Assumed.of(self.problem, assume, params)
-        self.opinions: list[tuple[Point, Verdict | Error]] = []
+    model: Model
+    claim: Any
+    problem: ExactProblem
+    assumed: Assumed
+    publish: Callable[[Proof], None]
+    opinions: list[tuple[Point, Verdict | Error]] = field(default_factory=list)
 
     def run(self) -> Proof:
         assumed = self.assumed
@@ -83,8 +74,8 @@ class _Prover:
         final: list[Argument] = []
         for argument, is_final in arguments(self.problem, assumed.facts, self._begin):
             if not argument.holds:
-                points = assumed.points(argument.facts, _EXACT_POINTS)
-                found = counterexamples.find(argument.unmet, points)
+                points = assumed.points(argument.facts)
+                found = _exact_counterexample(argument, points)
                 if found is None and (is_final or self._numerical_counterexample()):
                     self._begin("Engines", argument.steps)
                     self._consult(points[:_SOLVED_POINTS], until_refuted=True)
@@ -96,10 +87,9 @@ class _Prover:
         if not all(argument.holds for argument in final):
             return self._undecided(steps)
         is_slow = self.model.space.is_continuous and len(self.problem.variables) > 1
+        count = 1 if len(final) > 1 or is_slow else _SOLVED_POINTS
         for argument in final:
-            for point in assumed.points(
-                argument.facts, 1 if len(final) > 1 or is_slow else _SOLVED_POINTS
-            ):
+            for point in assumed.points(argument.facts, count):
                 self.publish(self._confirmed(steps))
                 self._consult([point])
         if all(type(opinion) is InputError for _, opinion in self.opinions):
@@ -114,15 +104,12 @@ class _Prover:
 
     def _consult(self, points: Sequence[Point], until_refuted: bool = False) -> None:
         for point in points:
-            if len(self.opinions) >= _MOST_SOLVES or (
-                until_refuted and self._numerical_counterexample()
-            ):
+            if until_refuted and self._numerical_counterexample():
                 return
-            if all(point != seen for seen, _ in self.opinions):
+            if len(self.opinions) < _MOST_SOLVES and all(point != at for at, _ in self.opinions):
+                opinion: Any
                 try:
-                    opinion: Any = claims.check(
-                        self.model, self.claim, as_floats(point), _TOLERANCE
-                    )
+                    opinion = claims.check(self.model, self.claim, as_floats(point), _TOLERANCE)
                 except Error as error:
                     opinion = error
                 is_against = isinstance(opinion, NO_SOLUTION) or not opinion
@@ -164,9 +151,10 @@ class _Prover:
 
     def _conclusion(self) -> Sentence:
         problem = self.problem
-        if problem.alpha not in (0, 1) or any(r.sd or r.shifted for r in problem.rows):
+        gains = {FORWARD: _FORWARD if problem.has_prior else _ENTROPY, REVERSE: _REVERSE}
+        gain = gains.get(self.model.direction)
+        if gain is None or any(row.sd or row.shifted for row in problem.rows):
             return say("The objective is convex, so these conditions make {} optimal.", problem.p)
-        gain = _REVERSE if problem.alpha == 0 else _FORWARD if problem.has_prior else _ENTROPY
         letters = {"p": problem.p.name, "q": problem.q.name}
         rival, gain = (
             Math(*[re.sub(r"(?<![a-z\\])[pq](?![a-z])", lambda m: letters[m[0]], s) for s in each])
@@ -176,11 +164,11 @@ class _Prover:
         return say(words, problem.p, rival, gain)
 
     def _refuted(self, found: Counterexample, steps: Sequence[Step]) -> Proof:
-        where = say(" at {}", point_text(found.point)) if found.point else say("")
+        where = at_point(found.point)
         heading = say("Refuted{}: {}.", where, found.reason)
         steps = [replace(s, status="fails") if s.title == found.title else s for s in steps]
-        errors = [e for point, e in self.opinions if point == found.point and isinstance(e, Error)]
-        notes = self._numbers() if found.title else [say("{}", str(e)) for e in errors]
+        faults = [e for point, e in self.opinions if point == found.point and isinstance(e, Error)]
+        notes = self._numbers() if found.title else [say("{}", str(e)) for e in faults]
         close = any(isinstance(v, Verdict) and v for p, v in self.opinions if p == found.point)
         fractions = (r for e in self.problem.formulas for r in e.atoms(sp.Rational))
         if close and any(fraction.q > 10**6 for fraction in fractions):
@@ -199,7 +187,7 @@ class _Prover:
     def _numbers(self) -> list[Sentence]:
         notes = []
         for point, opinion in self.opinions[:_SOLVED_POINTS]:
-            where = say(" at {}", point_text(point)) if point else say("")
+            where = at_point(point)
             if isinstance(opinion, Error):
                 notes.append(say("The engines give no verdict{}: {}", where, str(opinion)))
             else:
@@ -210,25 +198,18 @@ class _Prover:
     def _proof(
         self, status: str, heading: Sentence, steps: Sequence[Step], notes: list[Sentence]
     ) -> Proof:
-        assert self.problem.claim is not None
         lead = [heading, say("Claim: {}", chain(self.problem.p, "=", self.problem.claim.formula))]
         if self.problem.has_prior:
-            lead.append(
-                say(
-                    "Prior, up to a factor: {}",
-                    chain(self.problem.q, "=", self.problem.prior.formula),
-                )
-            )
+            prior = chain(self.problem.q, "=", self.problem.prior.formula)
+            lead.append(say("Prior, up to a factor: {}", prior))
         summary = str(heading).rstrip(".")
         notes = [*notes, *self.assumed.reading_notes()]
         return Proof(status, summary[0].lower() + summary[1:], lead, steps, notes)
 
 
-def steps_of(final: Sequence[Argument]) -> list[Step]:
-    if len(final) == 1:
-        return final[0].steps
-    return [
-        replace(step, case=say("Case {}:", cell_text(argument.facts.cells[0])))
-        for argument in final
-        for step in argument.steps
-    ]
+def _exact_counterexample(argument: Argument, points: Sequence[Point]) -> Counterexample | None:
+    for point in points:
+        for title, requirement in argument.unmet:
+            if (reason := requirement.failure(point)) is not None:
+                return Counterexample(point, title, reason)
+    return None

@@ -32,18 +32,16 @@ class Sentence(tuple[str | Math, ...]):
 
     def unbroken(self) -> str:
         """The text, with no-break spaces in the formulas that fit on a line."""
-        parts = (
-            p._replace(text=p.text.replace(" ", "\xa0"))
-            if isinstance(p, Math) and len(p.text) < _WIDTH - 10
-            else p
-            for p in self
-        )
-        return "".join(p.text if isinstance(p, Math) else printable(p) for p in parts)
+        texts = [p.text if isinstance(p, Math) else printable(p) for p in self]
+        fits = [isinstance(p, Math) and len(p.text) < _WIDTH - 10 for p in self]
+        return "".join(text.replace(" ", "\xa0" if f else " ") for text, f in zip(texts, fits))
 
     def latex(self) -> str:
-        return "".join(
-            _in_text(p) if isinstance(p, str) else f"${for_print(p.latex)}$" for p in self
-        )
+        """A formula that ends it, with no full stop, is displayed."""
+        parts = [_in_text(p) if isinstance(p, str) else f"${for_print(p.latex)}$" for p in self]
+        if len(self) > 1 and isinstance(self[-2], Math) and not self[-1]:
+            parts[-2] = rf"\[ {parts[-2][1:-1]} \]"
+        return "".join(parts)
 
     def html(self) -> str:
         return "".join(
@@ -58,7 +56,7 @@ def plain(words: str) -> Sentence:
 def _in_text(words: str) -> str:
     """Words for LaTeX's text mode. Those with a special sign are escaped as in a formula."""
     if all(letter.isalnum() or letter in " .,;:()'-+=/*!?" for letter in words):
-        return words
+        return words.replace(" '", " `")
     return " ".join(
         w if w.isalpha() or not w else f"${for_print(latex_escape(w))}$" for w in words.split(" ")
     )

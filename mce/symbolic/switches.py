@@ -5,8 +5,8 @@ from __future__ import annotations
 import sympy as sp
 
 from mce.symbolic.facts import Facts, fixed
-from mce.symbolic.functions import Indicator, Label
-from mce.symbolic.signs import NOT_NEGATIVE, NOT_POSITIVE, NOT_ZERO
+from mce.symbolic.functions import Defined, Indicator, Label
+from mce.symbolic.signs import NEGATIVE, NOT_NEGATIVE, NOT_POSITIVE, NOT_ZERO
 
 SWITCHES = (Indicator, sp.Abs, sp.sign, sp.Max, sp.Min, sp.floor, sp.Mod)
 
@@ -39,7 +39,7 @@ def turning_points(node: sp.Expr, facts: Facts) -> list[sp.Expr]:
         return [ratio - whole, ratio - whole - 1] if whole.is_Integer else []
     if isinstance(node, sp.Abs | sp.sign):
         return [first]
-    return [] if node.has(Label) else [first - last]
+    return [] if node.has(Label) or isinstance(node, Defined) else [first - last]
 
 
 def _noted(node: sp.Expr, facts: Facts) -> sp.Expr:
@@ -52,6 +52,13 @@ def _noted(node: sp.Expr, facts: Facts) -> sp.Expr:
 
 def _decided(node: sp.Expr, facts: Facts) -> sp.Expr:
     first, last = node.args[0], node.args[-1]
+    if isinstance(node, Defined):
+        call = first.as_coeff_Mul()[1]
+        needs_sign = isinstance(call, sp.log) or (call.is_Pow and call.exp.is_integer is False)
+        is_complex = first.is_number and first.is_extended_real is False
+        if is_complex or (needs_sign and facts.signs(call.args[0]) == NEGATIVE):
+            return sp.S.Zero
+        return node if facts.signs(first) is None else sp.S.One
     if isinstance(node, sp.Mod) and last.is_Integer:
         for r in facts.ranges:
             line = first.as_poly(r.symbol) if r.step and r.step % last == 0 else None
@@ -75,8 +82,5 @@ def _decided(node: sp.Expr, facts: Facts) -> sp.Expr:
     if isinstance(node, sp.Abs):
         return first if found[0] <= NOT_NEGATIVE else -first
     keeps_first = found[0] <= (NOT_NEGATIVE if isinstance(node, sp.Max) else NOT_POSITIVE)
-    return _decided_again(node.func(*(node.args[:-1] if keeps_first else node.args[1:])), facts)
-
-
-def _decided_again(node: sp.Expr, facts: Facts) -> sp.Expr:
-    return _decided(node, facts) if isinstance(node, sp.Max | sp.Min) else node
+    rest = node.func(*(node.args[:-1] if keeps_first else node.args[1:]))
+    return _decided(rest, facts) if isinstance(rest, sp.Max | sp.Min) else rest

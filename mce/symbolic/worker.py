@@ -7,9 +7,9 @@ the user's script, and talks in pickles over its standard streams.
 from __future__ import annotations
 
 import faulthandler
-import importlib
 import os
 import pickle
+import pkgutil
 import subprocess
 import sys
 import threading
@@ -46,13 +46,13 @@ class Worker:
                 process.__exit__(None, None, None)
             process.wait()
 
-    def run(self, module: str, function: str, arguments: tuple[Any, ...], timeout: float) -> Any:
+    def run(self, function: str, arguments: tuple[Any, ...], timeout: float) -> Any:
         """The function's result; or if time runs out, the last that it published, or None.
 
         Once a published report `_is_settled`, the rest can only explain it, and gets little time.
         """
         try:
-            job = pickle.dumps((module, function, arguments, timeout))
+            job = pickle.dumps((function, arguments, timeout))
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise InputError(f"Exact work needs a problem made of expressions: {error}") from None
         if self._process is None or self._process.poll() is not None:
@@ -114,9 +114,9 @@ def serve() -> None:
 
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         try:
-            module, function, arguments, timeout = pickle.load(sys.stdin.buffer)
+            function, arguments, timeout = pickle.load(sys.stdin.buffer)
             faulthandler.dump_traceback_later(timeout + _GRACE, exit=True)
-            job = getattr(importlib.import_module(module), function)
+            job = pkgutil.resolve_name(function)
             send("result", job(*arguments, lambda report: send("interim", report)))
         except Error as error:
             send("error", error)

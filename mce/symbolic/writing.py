@@ -15,7 +15,7 @@ from sympy.printing.str import StrPrinter
 from mce.language.expression.nodes import Expression, Variable
 from mce.language.expression.operations import OPERATIONS
 from mce.language.expression.printing import latex, latex_escape
-from mce.symbolic.facts import Cell, Range
+from mce.symbolic.facts import Cell, Point, Range
 from mce.symbolic.functions import Indicator, Label, Unknown
 from mce.symbolic.reports import Math, Sentence
 
@@ -221,5 +221,9 @@ def on_piece(cell: Cell) -> Sentence:
     return say(" for {}", cell_text(cell)) if cell else say("")
 
 
-def point_text(point: dict[sp.Symbol, sp.Expr]) -> Sentence:
+def at_point(point: Point) -> Sentence:
+    return say(" at {}", point_text(point)) if point else say("")
+
+
+def point_text(point: Point) -> Sentence:
     return listing(chain(s, "=", point[s]) for s in sp.ordered(point))

@@ -6,8 +6,8 @@ from laws import DIE, HALF, LAWS, LINE, PLANE, QUADRANT, UNIT, Law
 from scipy import integrate
 
 import mce
-from mce.language.text.resolving import parse_expression
-from mce.symbolic import as_assumptions, deriving
+from mce.language.text.resolving import as_assumptions, parse_expression
+from mce.symbolic import deriving
 from mce.symbolic.functions import exported
 from mce.symbolic.translation import Translator
 

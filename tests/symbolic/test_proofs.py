@@ -10,8 +10,10 @@ from laws import COIN, DIE, HALF, LAWS, LINE, UNIT, Law
 import mce
 from benchmarks import proofs as benchmark
 from mce import Continuous, E, Problem
-from mce.symbolic import as_assumptions, proving
-from mce.symbolic.cases import Assumed, arguments
+from mce.language.text.resolving import as_assumptions
+from mce.symbolic import proving
+from mce.symbolic.argument import arguments
+from mce.symbolic.assumptions import Assumed
 from mce.symbolic.exact_problem import ExactProblem
 from mce.symbolic.signs import signs
 
@@ -25,7 +27,7 @@ def holds_exactly(law):
     """Whether the argument holds by itself, with no help or veto from the engines."""
     model = law.problem._model
     problem = ExactProblem.of(model, law.claim)
-    assumed = Assumed.of(problem, as_assumptions(law.assume, model.space.names), {})
+    assumed = Assumed(problem, as_assumptions(law.assume, model.space.names), {})
     found = arguments(problem, assumed.facts, lambda *_: None)
     return all(argument.holds for argument, is_final in found if is_final)
 
@@ -224,3 +226,21 @@ def test_no_sign_that_occurs_is_ever_left_out():
                 value = e.xreplace(point).evalf(40)
                 assert value.is_real and (abs(value) < 1e-30 or sp.sign(value) in found), e
     assert decided > 40
+
+
+@pytest.mark.parametrize(
+    ("assume", "statuses"),
+    [
+        ("m/m == 1", {"proved"}),
+        ("not (0*log(abs(m)) != 0)", {"proved"}),
+        ("exp(log(m)) == m", {"proved"}),
+        ("sqrt(m - 1)**2 > -5", {"proved"}),
+        ("0*gamma(m) == 0", {"proved", "undecided"}),
+        ("m == 0 or m/m == 1", {"refuted"}),
+        ("(m != 0)*(m/m) <= 1", {"refuted"}),
+        ("sqrt(m**2*(m - 1)) >= 0", {"refuted"}),
+        ("log(1 + (k > 0)*sqrt(m - 1)) >= 0 and m*k < 1", {"refuted"}),
+    ],
+)
+def test_an_assumption_does_not_hold_where_it_is_undefined(assume, statuses):
+    assert prove(Law(HALF, "E(x) == m**2", "exp(-x/m**2)/m**2", assume)).status in statuses
