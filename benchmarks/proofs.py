@@ -8,7 +8,6 @@ from __future__ import annotations
 import ast
 import copy
 import random
-import re
 import statistics
 import time
 import tomllib
@@ -27,9 +26,8 @@ KINDS = ("constant", "sign", "exponent")
 
 
 def is_exact(path: Path) -> bool:
-    """Whether its claim and statements hold no rounded number, of ten decimals or more."""
-    entries = tomllib.loads(path.read_text(encoding="utf-8"))
-    return not re.search(r"\.\d{10}", str([entries["claim"], entries.get("constraints")]))
+    """Whether the file does not say that its constants are rounded."""
+    return not tomllib.loads(path.read_text(encoding="utf-8")).get("rounded")
 
 
 def mutations(claim: str, rng: random.Random) -> Iterator[tuple[str, str]]:
