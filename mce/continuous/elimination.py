@@ -66,10 +66,16 @@ def _needless(found: Tilted, rows: np.ndarray, allowed: np.ndarray, by_degree: b
     theta, allowed = found.theta[rows] * sizes, allowed / sizes
     if not np.isfinite(triangle := triangle_of(features, weights)).all():
         return dropped
+    # Dropping a row changes θ·means by this much, or by more if others go too.
+    losses = np.zeros(len(rows))
+    if triangle.diagonal().all():
+        losses = theta**2 / (np.linalg.inv(triangle) ** 2).sum(axis=1)
     # In Newton's basis all polynomials have one size, and only their degrees tell them apart.
     degrees = [degree(found.system.features[row]) if by_degree else 0 for row in rows.tolist()]
     for at in np.lexsort([abs(features).max(axis=1), np.nan_to_num(degrees, posinf=0)])[::-1]:
         trial = dropped | (np.arange(len(rows)) == at)
+        if losses[at] > 4 * abs(theta[trial]) @ allowed[trial]:
+            continue
         lost, kept = triangle[:, trial] @ theta[trial], np.linalg.qr(triangle[:, ~trial])[0]
         if (abs(triangle.T @ (lost - kept @ (kept.T @ lost))) <= allowed)[trial].all():
             dropped = trial

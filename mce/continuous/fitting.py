@@ -12,6 +12,7 @@ from mce.continuous.partitions import Grouped
 from mce.continuous.settings import SETTINGS
 from mce.continuous.system import System, Table, tabulate
 from mce.continuous.tilting import Tilted
+from mce.language.expression.nodes import Event
 from mce.program.arrays import EPSILON, log_total
 from mce.solvers.newton.continuation import repeated_rows
 
@@ -56,15 +57,18 @@ def first_multipliers(system: System, table: Table, theta: np.ndarray) -> np.nda
     """
     if np.count_nonzero(theta) or not system.divergence.rescales:
         return theta
-    features, ray = table.features, []
+    features, ray = table.features, np.zeros(len(theta))
     columns = features.min(axis=1), features.max(axis=1), system.lower, system.upper, system.targets
-    for least, most, lower, upper, target, sd in zip(*[c.tolist() for c in (*columns, system.sd)]):
-        falls = 0 < -SETTINGS.one_sided * least < most and upper == target
-        rises = 0 < SETTINGS.one_sided * most < -least and lower == target
-        ray.append(0.0 if sd else 1 / least if falls else 1 / most if rises else 0.0)
+    for row, (least, most, lower, upper, target) in enumerate(np.array(columns).T.tolist()):
+        if system.sd[row] or isinstance(system.features[row], Event):
+            continue
+        if upper == target and 0 < -SETTINGS.one_sided * least < most:
+            ray[row] = 1 / least
+        elif lower == target and 0 < SETTINGS.one_sided * most < -least:
+            ray[row] = 1 / most
     rays = np.multiply.outer(SETTINGS.ray_lengths, ray)
     some = slice(None, None, len(table.places) // 300 | 1)  # enough to choose among so few
-    duals = log_total((rays @ features[:, some] + table.log_prior[some]).T)
+    duals = log_total((rays.dot(features[:, some]) + table.log_prior[some]).T)
     best = duals.argmin()
     return rays[best] if duals[best] < duals[0] - 1 else theta
 
@@ -82,7 +86,7 @@ def _with_rare_rows_met(found: Tilted) -> Tilted:
         theta = found.theta.copy()
         theta[row] -= found.misses[row] / (found.table.features[row] ** 2 @ found.masses)
         better = found.of(found.system, found.table, theta)
-        if not (abs(better.misses) <= shares[row] / 10 * better.sizes).all():
+        if not (abs(better.misses) <= 0.9 * shares[row] * better.sizes).all():
             break
         found = replace(better, ending=found.ending, dependent=found.dependent)
     return found

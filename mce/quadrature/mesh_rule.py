@@ -27,6 +27,8 @@ from mce.quadrature.verifier.integration import Integrand, integrate, seeing_pea
 TOLERANCES = {1: 1e-13, 2: 1e-12}
 # The tolerance for a mesh that is only a stepping stone.
 _ROUGH = 1e-5
+# With fewer nodes than this for each feature, the targets tend to be out of reach.
+_NODES_PER_FEATURE = 4
 # By dimension: the cells beyond one to a patch. On more, Newton's method would take seconds.
 _MOST_CELLS = {1: 4000, 2: 2500}
 # A node that stands this many e-folds above a neighbour may be beside a peak that no node sees.
@@ -90,6 +92,8 @@ class MeshRule(Rule):
             if is_mixture:
                 found = integrate(mesh, Integrand(prior), _ROUGH**2, may_move=False)
                 mesh = found.occupied(_ROUGH**3) if found.error < _ROUGH else mesh
+            while len(mesh) * cls.order**mesh.dimension < _NODES_PER_FEATURE * len(features):
+                mesh = mesh.refined(np.ones(mesh.lo.shape, bool))
             return seeing_peaks(mesh, peaked) if peaked else mesh
 
         return cls(domain, build, may_move=not is_mixture, peaked=peaked)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ _DEVIATIONS, _SPANS = 9.0, 3.0
 # A mean this many standard deviations from the origin needs the mesh, which keeps offsets apart.
 _FARTHEST = 4.0
 # How often a box may be trimmed or given more nodes.
-_MOST_REFINEMENTS = 2
+_MOST_REFINEMENTS = 4
 # The estimate errs high by this factor or more, and the verifier has the last word.
 _PESSIMISM = 100
 
@@ -60,23 +60,13 @@ class BoxRule(Rule):
     ) -> BoxRule | None:
         if not features or (pieces := pieces_of(features, domain)) is None:
             return None
-        (cuts, origin), dimension, axes = pieces, len(domain.names), []
-        size = _IN_A_PANEL[dimension] if len(cuts) < _MANY_CUTS else _BETWEEN_MANY
-        for name, ends, at in zip(domain.names, domain.ends, origin):
-            edges = [edge - at for edge in (ends[0], *cuts, ends[1]) if abs(edge) < np.inf]
-            if ends[1] - ends[0] < np.inf or len(cuts) >= _MANY_CUTS:
-                span = edges[-1] - edges[0]
-                if abs(edges[0]) > _FARTHEST * span:
-                    return None
-                tails = [_SPANS * span * (abs(end) == np.inf) for end in ends]
-                axes.append(Axis.over(edges, tails, _PANELS[dimension], size))
-                continue
-            mean, deviation = _stated_place(name, at, features, targets)
-            if edges or not abs(mean) < _FARTHEST * deviation < np.inf:
+        axes = []
+        for name, (lo, hi), at in zip(domain.names, domain.ends, pieces.origin):
+            place = partial(_stated_place, name, at, features, targets)
+            if (axis := _axis(lo - at, hi - at, pieces.cuts, place, len(domain.names))) is None:
                 return None
-            reach = _DEVIATIONS * deviation
-            axes.append(Axis((mean - reach, mean + reach), _ON_A_LINE[dimension], True))
-        return cls(Box(domain, origin, axes), features, targets)
+            axes.append(axis)
+        return cls(Box(domain, pieces.origin, axes), features, targets)
 
     @cached_property
     def _mesh_rule(self) -> MeshRule:
@@ -151,6 +141,30 @@ class BoxRule(Rule):
 
     def independent(self, expression: Expression, tolerance: float | None = None) -> MeshDensity:
         return MeshDensity(self.domain, expression, tolerance or self.tolerance)
+
+
+def _axis(
+    lo: float,
+    hi: float,
+    cuts: list[float],
+    place: Callable[[], tuple[float, float]],
+    dimension: int,
+) -> Axis | None:
+    """Over the whole interval, around many cuts, or else around the mean and deviation."""
+    edges = [edge for edge in (lo, *cuts, hi) if abs(edge) < np.inf]
+    if hi - lo == np.inf and len(cuts) < _MANY_CUTS:
+        mean, deviation = place()
+        if not abs(mean) < _FARTHEST * deviation < np.inf or (edges and dimension > 1):
+            return None
+        left, right = mean - _DEVIATIONS * deviation, mean + _DEVIATIONS * deviation
+        if not edges:
+            return Axis((left, right), _ON_A_LINE[dimension], True)
+        edges = sorted({*edges, *[edge for edge in (left, right) if lo < edge < hi]})
+    if not abs(edges[0]) <= _FARTHEST * (span := edges[-1] - edges[0]) or not span:
+        return None
+    tails = [_SPANS * span * (abs(end) == np.inf) for end in (lo, hi)]
+    size = _IN_A_PANEL[dimension] if len(cuts) < _MANY_CUTS else _BETWEEN_MANY
+    return Axis.over(edges, tails, _PANELS[dimension], size)
 
 
 def _stated_place(
