@@ -10,7 +10,7 @@ import numpy as np
 from mce import engines
 from mce.continuous.certificate import Fitted, Optimum, verify
 from mce.continuous.fitting import tilted
-from mce.continuous.merging import counting, merged
+from mce.continuous.merging import counting, merged, with_fewer_rows
 from mce.continuous.partitions import Grouped
 from mce.continuous.system import System, tabulate
 from mce.continuous.tilting import Tilted
@@ -22,8 +22,9 @@ from mce.proof.pass_rule import CONIC
 _COMPARED_ENTRIES, _COMPARED_NODES = 6_000, 400
 # The same for a fit that thins its own nodes.
 _THINNED_NODES = 2_500
-# With more rows than this, the conic engine takes seconds on any rule that can meet them.
-_MOST_ROWS = 256
+# The conic engine's time grows as the cube of the rows. With the first number it takes about 30 ms,
+# and past the second it takes seconds.
+_COMPARED_ROWS, _MOST_ROWS = 64, 256
 # The nodes of a rule that is used on its own.
 _EXPORTED_NODES = 8_000
 
@@ -59,11 +60,11 @@ def compare_engines(
     """The total variation between the engines' answers on one small program, or why none."""
     assert isinstance(found, Fitted)
     if (small := found.fit.thinned(_THINNED_NODES)) is None:
-        rows = 1 + len(found.theta) + sum(len(cells) for _, cells in found.rule.margins)
+        fit = found.fit if thorough else with_fewer_rows(found.fit, _COMPARED_ROWS)
+        rows = 1 + fit.system.bounded.sum() + sum(len(cells) for _, cells in found.rule.margins)
         if rows > _MOST_ROWS and not thorough:
             return None, 'the problem is large; method="both" adds the conic engine'
-        count = max(min(_COMPARED_NODES, _COMPARED_ENTRIES // rows), rows + rows // 4)
-        small = merged(found.fit, count)
+        small = merged(fit, max(min(_COMPARED_NODES, _COMPARED_ENTRIES // rows), rows + rows // 4))
     try:
         answer = engines.solve_newton(_program(small))
     except (engines.NoSolution, SolverError):

@@ -26,7 +26,9 @@ _log = logging.getLogger(__name__)
 def without_needless_rows(found: Tilted, basis: Basis) -> Tilted | None:
     """The fit with as many multipliers at 0 as leave their statements met; None if none can be."""
     system, table, theta = found.system, found.table, found.theta
-    (rows,) = (theta * (system.sd == 0)).nonzero()
+    candidates = theta * (system.sd == 0)
+    candidates[found.dependent] = 0.0
+    (rows,) = candidates.nonzero()
     if basis.absorbed is not None or not 0 < len(rows) < len(table.places):
         return None
     allowed = (SETTINGS.needless * found.sizes + basis.noise)[rows]

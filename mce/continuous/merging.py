@@ -28,11 +28,23 @@ def counting(fit: Tilted) -> np.ndarray:
     return counts
 
 
+def with_fewer_rows(fit: Tilted, most: int) -> Tilted:
+    """The same optimum with an even choice of the rows, if the prior can take the others' terms."""
+    system, table, theta = fit.system, fit.table, fit.theta
+    if len(theta) <= most or not system.divergence.rescales or table.rule.margins:
+        return fit
+    is_held = np.arange(len(theta))[::-1] % -(-len(theta) // most) != 0
+    log_prior = table.log_prior + (theta * is_held) @ table.features
+    table = table._replace(log_prior=log_prior)
+    return replace(fit, system=system.without(is_held), table=table, theta=theta * ~is_held)
+
+
 def merged(fit: Tilted, count: int) -> Tilted:
     """The fit on about this many nodes."""
     system, table, roots = fit.system, fit.table, np.sqrt(counting(fit))
     kept = np.flatnonzero(roots)
-    labels = (roots[kept].cumsum() * (count / roots.sum())).astype(int)
+    steps = roots[kept] * (count / roots.sum()) if len(kept) > count else np.ones(len(kept))
+    labels = steps.cumsum().astype(int)
     for codes, _ in table.rule.margins:
         labels += np.diff(codes[table.places[kept]], prepend=0).astype(bool).cumsum()
     if not system.divergence.alpha:

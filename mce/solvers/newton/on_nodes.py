@@ -56,8 +56,8 @@ def solve_plainly(program: Program, theta: Array, held: Array = NONE) -> Attempt
         point = evaluate(program, result.theta, curved=True)
         result = iterate(program, point, stepper, scale, PLAIN)
     theta, settled = result.theta[1:, 0], result.settled[0]
-    if settled and direction.rescales and len(rows := dependent_rows(program, stepper.hessian)):
-        settled = set(rows) <= set(held)
+    if settled and direction.rescales:
+        settled = len(dependent_rows(program, stepper.hessian)) <= len(held)
     is_sure = settled and direction.rescales and not len(held)
     if not (is_sure or meets_targets(program, theta)):
         return None
