@@ -74,18 +74,18 @@ def added(first: list[Any], second: list[Any]) -> list[Any]:
 class Partitions:
     """One value per partition, as the task that makes it, so that a lost one can be made again.
 
-    A task is a function followed by keys of `graph`. The value None stands for a partition with no
-    rows, which no job sees.
+    A task is a function followed by keys of `graph`, and `jobs` are applied to its value in turn.
+    None stands for a partition with no rows, which no job sees.
     """
 
     graph: dict[Any, Any]
     tasks: list[tuple[Any, ...]]
     runner: Runner
+    jobs: tuple[Job, ...] = ()
 
     def then(self, job: Job) -> Partitions:
         """The values that a job makes of these, in the same tasks. Nothing runs yet."""
-        tasks = [(partial(_chained, first, job), *keys) for first, *keys in self.tasks]
-        return replace(self, tasks=tasks)
+        return replace(self, jobs=(*self.jobs, job))
 
     def map(self, job: Job) -> list[Any]:
         """One pass, which brings back each partition's small result."""
@@ -112,7 +112,7 @@ class Partitions:
     def _layer(self) -> tuple[dict[Any, Any], list[Any]]:
         """The graph with the tasks in it, and their keys."""
         name = f"mce-pass-{uuid.uuid4().hex}"
-        tasks = [(partial(_guarded, function), *keys) for function, *keys in self.tasks]
+        tasks = [(partial(_run, first, self.jobs), *keys) for first, *keys in self.tasks]
         layer = {(name, number): task for number, task in enumerate(tasks)}
         return self.graph | layer, list(layer)
 
@@ -139,22 +139,22 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _chained(first: Callable[..., Any], job: Job, *inputs: Any) -> Any:
-    value = first(*inputs)
-    return None if value is None else job(value)
-
-
 def _first_error(values: Iterable[Any]) -> Error | None:
     return next((value for value in values if isinstance(value, Error)), None)
 
 
-def _guarded(function: Callable[..., Any], *inputs: Any) -> Any:
+@np.errstate(all="ignore")
+def _run(first: Callable[..., Any], jobs: tuple[Job, ...], *inputs: Any) -> Any:
     """Errors travel as values, so that the one reported is always the first in the data."""
+    if (earlier := _first_error(inputs)) is not None:
+        return earlier
     try:
-        with np.errstate(all="ignore"):
-            return _first_error(inputs) or function(*inputs)
+        value = first(*inputs)
+        for job in jobs:
+            value = None if value is None else job(value)
     except Error as error:
         return error.with_traceback(None)
+    return value
 
 
 def _require(check: Job, value: Any) -> None:
