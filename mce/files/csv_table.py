@@ -23,7 +23,7 @@ from mce.spaces.columns import Column
 from mce.spaces.frames import arrow
 from mce.spaces.tables import DataTable, distinct_names
 
-_LINES_INSPECTED = 60
+_LINES_INSPECTED, _LONGEST_FOOTER = 60, 8
 # In a larger table, a row of totals is sought only in the columns that the problem reads anyway.
 _CELLS_ADDED = 1_000_000
 _DECIMAL_COMMA = re.compile(r"[-+−]?[0-9. ]*,(?![0-9]{3}$)[0-9]+")
@@ -183,7 +183,7 @@ class CsvTable(DataTable):
             f"{row.actual_columns} in row {self._first_row + row.number - 1}: "
             f"{brief(repr(row.text))}. Give every row the same cells, with quotes around a cell "
             f"that holds {self.separator!r}. Notes below the table are left out by "
-            f"{setting(footer_rows=1)}."
+            f"{self._footer_setting()}."
         )
 
     def _take_header(self) -> None:
@@ -226,11 +226,20 @@ class CsvTable(DataTable):
             raise self._refusal(
                 f"repeats its header in row {self.numbers[repeated.argmax()]}. Remove that row."
             )
-        if self.settings.footer_rows is None and self.size > 1 and (sign := self._footer_sign()):
+        if self.settings.footer_rows is None and (sign := self._footer_sign()):
             raise self._refusal(
                 f"ends in row {self.numbers[-1]} with {sign}, which looks like a total or a note. "
-                f"Leave that row out with {setting(footer_rows=1)}, or keep it with 0."
+                f"Leave the footer out with {self._footer_setting()}, or keep it with 0."
             )
+
+    def _footer_setting(self) -> str:
+        """The setting that leaves out the whole footer, which may have totals above its notes."""
+        for count in range(1, _LONGEST_FOOTER + 1) if self.settings.footer_rows is None else ():
+            with suppress(InputError):
+                table = CsvTable(self.path, replace(self.settings, footer_rows=count), self._wanted)
+                if not table._footer_sign():
+                    return setting(footer_rows=count)
+        return setting(footer_rows=(self.settings.footer_rows or 0) + 1)
 
     def _footer_sign(self) -> str | None:
         """What shows that the last row is not data, if anything does."""
@@ -239,7 +248,7 @@ class CsvTable(DataTable):
         def is_new(at: int) -> bool:
             return arrow("compute").index(self._trimmed(at), last[at]).as_py() == self.size - 1
 
-        for at in filter(is_new, footer_words(last)):
+        for at in filter(is_new, footer_words(last) if self.size > 1 else ()):
             return brief(repr(last[at]))
         is_small, columns = self.size * len(last) <= _CELLS_ADDED, {}
         for name, cell in zip(self.names, last):

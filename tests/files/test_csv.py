@@ -65,6 +65,8 @@ def test_harmless_differences(tmp_path, content):
         CLEAN + "Total,1230.25,3\n",
         CLEAN + "\nSource: a survey\n",
         CLEAN + "Source: a survey,,\n",
+        CLEAN + "Total,1230.25,3\n\nSource: a survey\nIncomes in euros\n",
+        CLEAN + ",1230.25,3\nSource: a survey,,\n",
         CLEAN.encode("cp1252"),
     ],
 )
