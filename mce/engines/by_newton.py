@@ -22,6 +22,7 @@ from mce.solvers.newton.on_nodes import Attempt
 from mce.solvers.newton.proportional import margins_of
 from mce.solvers.newton.redundancy import DeferredRows
 from mce.solvers.newton.refinement import refine
+from mce.solvers.newton.rounds import Rounds
 
 # Rounds of refinement without progress, after which it stops.
 _STALE_ROUNDS = 5
@@ -105,12 +106,13 @@ def _solve_by_refinement(program: Program, start: Array | None) -> Answer:
             "Proportional fitting did not settle, and there are too many cells for more."
         )
     best: Answer | None = None
+    rounds = Rounds(program)
     for begin in [None] if start is None else [start, None]:
         stale = 0
-        for state in refine(program, begin):
+        for state in refine(rounds, begin):
             refined = replace(program, outcomes=state.outcomes)
             answer = Answer(
-                refined, state.theta, audit(refined, state.theta), "newton", state.dependent
+                refined, state.theta, audit(refined, state.theta), "newton", rounds.held
             )
             done = state.settled and answer.audit.passed[0]
             stale = 0 if best is None or answer.audit.error < 0.9 * best.audit.error else stale + 1
@@ -120,24 +122,23 @@ def _solve_by_refinement(program: Program, start: Array | None) -> Answer:
                 break
         if best is not None and best.audit.passed[0]:
             return split_evenly(best)
-    assert best is not None
+    if best is None:
+        raise SolverError("The multipliers under this power are too large for floating point.")
     raise SolverError(f"Newton found no certified answer: {shortfall(best.audit)}.")
 
 
 def split_evenly(answer: Answer) -> Answer:
-    """Share out the mass on outcomes of negligible prior, where the divergence cannot tell how."""
-    if not answer.program.direction.plain.has_pole:
-        return answer
+    """Share out the masses between which the multipliers cannot decide."""
     tie = Tie.find(answer.program, answer.theta, answer.audit.attained, answer.limit.value / 10)
     if tie is None:
         return answer
     try:
         shares = solve_newton(tie.program)
     except NoSolution:
-        raise SolverError("The mass outside the prior's support could not be shared out.") from None
+        raise SolverError("The tied masses could not be shared out.") from None
     program = tie.settled(answer.program, shares.program.outcomes)
     report = audit(program, answer.theta, answer.limit)
     if not report.passed[0]:
-        raise SolverError(f"Sharing out the mass outside the prior failed: {shortfall(report)}.")
+        raise SolverError(f"Sharing out the tied masses failed: {shortfall(report)}.")
     split = tie.is_free or shares.split
     return replace(answer, program=program, audit=report, split=split)

@@ -94,3 +94,23 @@ def test_a_tiny_mass_at_the_edge_of_the_support_is_found():
     p = problem.solve(method="newton").p
     held = np.array([1.0, 2, 20])
     assert_allclose(p[[0, 1, 19]], np.linalg.solve([held**0, held, held**2], [1, *moments]))
+
+
+@pytest.mark.parametrize("room", [0.5, 1e-2, 1e-4])
+@pytest.mark.parametrize("alpha", [50, -50, 12, -12])
+def test_a_large_power_near_the_boundary(alpha, room):
+    found = Problem(x, [mce.E(x) == 6 - room], direction=Power(alpha)).solve()
+    if room < 0.5:  # the form is 0 at 5 or at 6, and so is linear in the distance from there
+        shape = (6.0 - np.arange(1, 6)) ** (1 / (alpha - 1)) if alpha < 0 else np.eye(5)[4]
+        assert_allclose(found.p[:5], room * shape / (shape @ np.arange(5, 0, -1)), rtol=1e-8)
+    assert found.evaluate("E(x)") == pytest.approx(6 - room, abs=1e-10)
+
+
+@pytest.mark.parametrize("capped", [False, True])
+@pytest.mark.parametrize("share", [0.9, 0.6, 1e-3])
+@pytest.mark.parametrize("alpha", [50, -50, 12, -12])
+def test_masses_too_light_for_a_large_power_still_follow_their_prior(alpha, share, capped):
+    prior = np.array([1.0, 2, 3, 4, 5, 5])
+    known = [mce.P(x == 6) == share, *[mce.Ratio(1e-3, 5)] * capped]
+    found = Problem(x, known, prior, Power(alpha)).solve()
+    assert_allclose(found.p[:5], (1 - share) * prior[:5] / 15, rtol=1e-8)

@@ -11,7 +11,7 @@ from mce.program import Program
 from mce.program.arrays import LAST_BITS, Array
 from mce.program.divergences import Divergence
 from mce.program.features import Dense
-from mce.program.outcomes import Block
+from mce.program.outcomes import Block, Outcomes
 
 # The weight of an outcome with no mass yet: it may get some, so the basis must not ignore it.
 _FLOOR = 1e-14
@@ -22,10 +22,12 @@ class Basis:
     """Triangular factors of a program's features, block by block, with no Gram matrix formed."""
 
     def __init__(self, program: Program) -> None:
-        self._centre = np.abs(program.centre[:, 0])
+        self._centre = program.centre[:, 0]
         sample = program.outcomes.merged(program.size // 500 | 1).features
         sizes = np.abs(sample.columns(slice(None)))
-        telling = [np.unique(row[row > 2 * centre]) for row, centre in zip(sizes, self._centre)]
+        telling = [
+            np.unique(row[row > 2 * abs(centre)]) for row, centre in zip(sizes, self._centre)
+        ]
         self._typical = np.array(
             [30 * row[len(row) // 2] if len(row) else np.inf for row in telling]
         )
@@ -38,30 +40,34 @@ class Basis:
         if not len(rows):
             return rows
         size = np.linalg.norm(self.even[:, rows], axis=0)
-        noise = LAST_BITS * (self._centre[rows] + size) + 1e-300
+        noise = LAST_BITS * (np.abs(self._centre[rows]) + size) + 1e-300
         _, singular, vectors = np.linalg.svd(self.even[1:, rows] / noise)
         null = vectors[np.count_nonzero(singular > 2 * np.sqrt(len(rows))) :]
         if not len(null):
             return rows[:0]
         # A row with a large target can be recovered from small ones, and not the reverse.
-        ease = (self._centre[rows] + 1e-3 * size + 1e-300) / noise * np.linspace(1, 2, len(rows))
+        ease = (
+            (np.abs(self._centre[rows]) + 1e-3 * size + 1e-300)
+            / noise
+            * np.linspace(1, 2, len(rows))
+        )
         order = scipy.linalg.qr(null * ease, mode="r", pivoting=True)[1]
         return np.sort(rows[order[: len(null)]])
 
     def change(
-        self, program: Program, link: Divergence, fixed: Array, loose: Array, bound: Array
+        self, outcomes: Outcomes, link: Divergence, fixed: Array, loose: Array, bound: Array
     ) -> Array:
         """M such that Mᵀ G has its `fixed` rows orthonormal under the present curvature, with
         target 0, and its `loose` rows orthogonal to them, with their bounds unchanged.
         """
-        change = np.eye(program.rows)
+        change = np.eye(len(bound))
         if not len(fixed):
             return change
         change[0, fixed] = -bound[fixed]
-        weighted = _triangle(program.outcomes.map(_curved_factor, link))
+        weighted = _triangle(outcomes.map(_curved_factor, link))
         weighted /= abs(weighted[0, 0]) or 1
         # The rarest rows come first, so that nothing larger is mixed into them.
-        size, target = np.linalg.norm(self.even, axis=0), np.abs(program.centre[:, 0] + bound)
+        size, target = np.linalg.norm(self.even, axis=0), np.abs(self._centre + bound)
         rarity = np.linalg.norm(weighted, axis=0) ** 2 / size**2
         rarity = np.where(target > 0, np.minimum(rarity, target / size), rarity)
         weighted = np.vstack([weighted, np.sqrt(_FLOOR) * self.even])

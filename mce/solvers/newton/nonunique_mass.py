@@ -1,7 +1,9 @@
-"""Mass at a pole, on outcomes whose prior is negligible, when it could lie in several ways.
+"""Masses whose form is 0 to within rounding, when they could lie in several ways.
 
-Their denominators are 0, so the dual says nothing about the split. It is a smaller problem of its
-own: keep their moments, and be nearest to their own prior, or of greatest entropy if that is 0.
+That happens at a pole, where the prior is negligible, and under a large power, where a ratio of 2
+between masses is one of 1e15 between their forms. The dual says nothing about the split. It is a
+smaller problem of its own: keep their moments, and be nearest to their own prior, or of greatest
+entropy if that is 0.
 """
 
 from __future__ import annotations
@@ -13,9 +15,12 @@ import numpy as np
 
 from mce.program import Program
 from mce.program.arrays import Array, log_total
-from mce.program.divergences import FORWARD, Divergence, Proximal
+from mce.program.divergences import FORWARD, Capped, Divergence, Proximal
 from mce.program.features import Dense
 from mce.program.outcomes import Block, Outcomes, keep
+
+# From this |α − 1|, a form within so many times its error of 0 can hide a mass that matters.
+_LARGE_ORDER, _BLURRED = 2.0, 1e3
 
 
 @dataclass
@@ -28,37 +33,39 @@ class Tie:
 
     @classmethod
     def find(cls, program: Program, theta: Array, attained: Array, accuracy: float) -> Tie | None:
-        """The tie in a reverse solution whose denominators are this accurate, if it has one."""
-        caps, origin = program.direction.caps, Proximal.origin(program.direction)
-        if not origin:
+        """The tie in a solution whose forms have this relative accuracy, if it has one."""
+        plain, origin = program.direction.plain, Proximal.origin(program.direction)
+        is_steep, error = abs(plain.alpha - 1) > _LARGE_ORDER, accuracy * (1 + abs(theta[0, 0]))
+        if not (origin and (plain.has_pole or is_steep)):
             return None
-        tight = program.outcomes.transform(_tight, theta, origin, accuracy)
-        if tight.size < 2 or (caps is not None and caps[1] < np.inf):
+        limits = (_BLURRED * error, np.inf) if is_steep else (error, accuracy)
+        tight = program.outcomes.transform(_tight, theta, origin, *limits)
+        if tight.size < 2 or (is_steep and tight.size == program.size):
             return None
         block = tight.merged()
         assert block.p is not None
         mass, columns = float(block.p.sum()), block.features.columns(slice(None))
         size = np.abs(columns).max(axis=1, keepdims=True)
-        pressed = (np.abs(theta) * size > 10 * accuracy) | (program.lower == program.upper)
+        pressed = (np.abs(theta) * size > 10 * limits[0]) | (program.lower == program.upper)
         size += np.abs(program.centre) + 1e-300
         independent = np.linalg.matrix_rank((columns / size)[pressed[:, 0]], 1e-10) == block.size
-        if mass < accuracy / 10 or independent:
+        if mass < accuracy * (_BLURRED if is_steep else 0.1) or independent:
             return None
         for _ in range(2):  # the second time removes the rounding error of a long sum
             columns = np.vstack([columns[:1], columns[1:] - columns[1:] @ block.p / mass])
         lower = np.where(pressed, 0, np.minimum(program.lower - attained, 0) / mass)
         upper = np.where(pressed, 0, np.maximum(program.upper - attained, 0) / mass)
         lower[0] = upper[0] = 1
-        direction: Divergence
-        if block.log_prior.max() == -np.inf:
-            direction, log_prior = FORWARD, np.full((1, 1), -math.log(block.size))
-        else:
-            direction = program.direction.plain
-            log_prior = block.log_prior - log_total(block.log_prior)
+        direction: Divergence = FORWARD
+        log_prior = np.full((1, 1), -math.log(block.size))
+        if block.log_prior.max() > -np.inf:
+            direction, total = plain, log_total(block.log_prior)
+            log_prior = block.log_prior - total
+            if (caps := program.direction.caps) is not None and is_steep:
+                direction = Capped(plain, *np.array(caps) * np.exp(total) / mass)
         outcomes = Outcomes([Block(Dense(columns), log_prior, range(block.size))])
         # As centres, the sizes tell the certificate how much rounding these targets carry.
-        part = Program(outcomes, direction, lower, upper, size)
-        return cls(part, block, mass)
+        return cls(Program(outcomes, direction, lower, upper, size), block, mass)
 
     @property
     def is_free(self) -> bool:
@@ -71,9 +78,10 @@ class Tie:
         return replace(program, outcomes=program.outcomes.with_masses(self.tied, masses))
 
 
-def _tight(block: Block, theta: Array, origin: float, accuracy: float) -> Block | None:
-    """The outcomes whose denominator is 0, and whose prior is too small to hold their mass."""
+def _tight(block: Block, theta: Array, origin: float, error: float, prior: float) -> Block | None:
+    """The outcomes with less than this prior whose scores are within the error of the origin."""
     scores = block.features.scores(theta) - origin if block.offset is None else block.offset
     return keep(
-        block, ((scores > -accuracy * (1 + abs(theta[0, 0]))) & (block.prior < accuracy))[:, 0]
+        block,
+        ((np.where(origin > 0, -scores, np.abs(scores)) < error) & (block.prior < prior))[:, 0],
     )
