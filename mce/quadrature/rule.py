@@ -86,7 +86,7 @@ def density_for(
         density: Any = joint_density(domain, expression)
     else:
         density = rule_for(domain, prior=expression).independent(expression)
-    density.params, density.may_be_improper = params, what == "prior"
+    density.params = params
     if isinstance(density, MeshDensity) and any(map(is_sampled, nodes_of([expression]))):
         density.frame = getattr(near, "frame_found", None)
     return density

@@ -35,13 +35,13 @@ def accepted(
 def ceilings_over(cells: Any, survey: Callable[[Any], Any]) -> tuple[Any, np.ndarray]:
     """The cells with the most wasteful ones halved, and a ceiling over each.
 
-    `survey` gives the greatest and the mean height at the nodes of each cell.
+    `survey` gives the greatest and the least height at the nodes of each cell.
     """
-    highest, mean = survey(cells)
+    highest, lowest = survey(cells)
     for _ in range(_MOST_ROUNDS):
         if _HEADROOM * highest.sum() < _WASTEFUL or len(cells) > _MOST_CELLS:
             break
-        waste = highest - mean
+        waste = highest - lowest
         cells = cells.refined((waste > waste.max() / 8)[:, None] & cells.splittable)
-        highest, mean = survey(cells)
+        highest, lowest = survey(cells)
     return cells, _HEADROOM * highest

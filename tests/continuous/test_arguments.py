@@ -12,9 +12,9 @@ import mce
 from mce import E
 from mce.continuous.diagnosis.combination import Combination
 from mce.continuous.diagnosis.positivity import sign_of
-from mce.continuous.diagnosis.support import Support
 from mce.language.text.resolving import parse_expression
 from mce.quadrature.rule import Domain, prepare
+from mce.quadrature.support import Support
 
 REVERSE = {"direction": "reverse"}
 SPREAD = "maximum(x - 1, 0) - maximum(x - 2, 0)"
@@ -165,3 +165,31 @@ def test_mass_can_spread_along_the_first_value_of_an_integer():
 def test_a_function_that_is_zero_on_a_condition_gets_no_answer(density):
     with pytest.raises(mce.SolverError):
         solve(LINE, ["E(x, given=x > 40) == 41"], prior=lambda x: density(x))
+
+
+@pytest.mark.parametrize(
+    ("feature", "kind"),
+    [
+        ("x*y**0.666", "negative"),
+        ("x*y**0.667", "unknown"),
+        ("x*y**(2/3)*(1 + log(1 + y)/1000)", "unknown"),
+    ],
+)
+def test_a_term_that_leads_only_beyond_the_floats_is_noticed(feature, kind):
+    """By Young's inequality, x*y**(2/3) is at most x**3/3 + 2*y/3."""
+    features = [prepare(parse_expression(text, ("x", "y"))) for text in (feature, "x**3", "y")]
+    weights, bounds = np.array([1, -0.45, -0.8]), np.array([1.4, 1, 1])
+    with np.errstate(all="ignore"):
+        sign = sign_of(
+            Combination(Support(Domain(("x", "y"), (HALF, HALF))), features, weights, bounds)
+        )
+    assert sign.kind == kind
+
+
+def test_advice_fits_the_problem():
+    for statements, helps in (["E(x) == 2", "E(x**2) == 3"], False), (["E(x) == -1"], True):
+        with pytest.raises(mce.InfeasibleError) as caught:
+            solve(HALF, statements)
+        assert ("widen" in str(caught.value)) == helps
+    with pytest.raises(mce.NotAttainedError, match=r"escapes to infinity\. "):
+        solve(HALF, ["E(x) == 1", "E(x**2) == 3"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mce import Continuous, Discrete, Integer, Problem, Space
+from mce import Continuous, Discrete, InputError, Integer, Problem, SolverError, Space
 
 K = Integer("k", 0)
 
@@ -129,3 +129,32 @@ def test_many_values_each_with_its_own_place():
     statements += [f"E((x - {10 * g})**2, given=g == {g}) == 1" for g in range(34)]
     found = Problem(Space(Discrete("g", range(34)), Continuous("x")), statements).solve()
     assert found.pdf(30, 301) == pytest.approx(stats.norm.pdf(1) / 34)
+
+
+def test_a_tail_beyond_the_floats_in_each_residue_class():
+    odd, even = (mpmath.zeta(1.02, start) * 2**-1.02 for start in (0.5, 1))
+    slopes = [-mpmath.diff(lambda s, a=a: mpmath.zeta(s, a) * 2**-s, 1.02) for a in (0.5, 1)]
+    mean, share = (slopes[0] + 3 * slopes[1]) / (odd + 3 * even), 3 * even / (odd + 3 * even)
+    statements = [f"E(log(k)) == {float(mean)}", f"P(k % 2 == 0) == {float(share)}"]
+    found = pickle.loads(pickle.dumps(Problem(Integer("k", 1), statements).solve()))
+    np.testing.assert_allclose(found.multipliers, [-1.02, np.log(3)], rtol=1e-8)
+
+
+@pytest.mark.parametrize("prior", ["abs(sin(k))", "sin(k) > 0", "k % 1000"])
+def test_a_prior_that_keeps_coming_back_is_shown_to_be_improper(prior):
+    with pytest.raises(InputError, match="this one has none"):
+        Problem(K, ["E(k) == 30"], prior, "reverse").solve()
+
+
+@pytest.mark.parametrize(
+    ("other", "prior"),
+    [(Integer("x", 0), "exp(-abs(k - 2*x))"), (Continuous("x"), "exp(-(x - sqrt(k))**2)")],
+)
+def test_a_prior_with_a_ridge_is_shown_to_be_improper(other, prior):
+    with pytest.raises(InputError, match="this one has none"):
+        Problem(Space(K, other), ["E(k) == 30"], prior, "reverse").solve()
+
+
+def test_growth_is_no_argument_that_a_prior_is_improper():
+    with pytest.raises(SolverError, match="prior could not be integrated"):
+        Problem(K, ["E(k) == 30"], "k*(2 + sin(k))*exp(-k/1e20)", "reverse").solve()

@@ -33,6 +33,7 @@ def test_a_normal_for_each_label():
     close(found.marginal("g"), [0.3, 0.7])
     close(found.marginal("x").ppf(0.65), 500)
     close(found.evaluate("Quantile(2*x, 0.65)"), 1000)
+    close(found.evaluate("Quantile(x*(g == 'b'), 0.65)"), 500)
     close(found.evaluate("P(g == 'b', given=x > 100)"), 1)
     labels, values = found.sample(1000, rng=0).T
     assert ((labels == "b") == (values > 100)).all()

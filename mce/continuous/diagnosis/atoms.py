@@ -15,10 +15,10 @@ import numpy as np
 from mce.continuous.diagnosis.combination import Combination
 from mce.continuous.diagnosis.contacts import Corner, Peak, corners, score_of
 from mce.continuous.diagnosis.positivity import sign_of
-from mce.continuous.diagnosis.support import Support
 from mce.continuous.driver import Stall
 from mce.continuous.system import System
 from mce.quadrature.rule import Density
+from mce.quadrature.support import Support
 
 # The share of a mean that the measure may miss, and how many times that miss its atoms must be.
 _RESIDUAL, _MARGIN = 1e-6, 1e3

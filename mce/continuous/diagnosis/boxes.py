@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mce.continuous.diagnosis.support import GENERIC, Support
 from mce.language.calculus import singular_points
 from mce.language.expression.nodes import Constant, Event, Expression
 from mce.language.expression.operations import COMPARISONS, OPERATIONS, Singular
 from mce.language.expression.ranges import Range
 from mce.language.expression.trees import walk
 from mce.program.arrays import EPSILON
+from mce.quadrature.support import GENERIC, Support
 
 # Boxes are not cut further out than this, nor nearer to 0 than its reciprocal.
 HORIZON = 1e60
@@ -85,7 +85,7 @@ class Boxes:
 
     @staticmethod
     def whole(support: Support, switches: Switches) -> Boxes:
-        lo, hi = np.array(support.domain.ends, float).T[:, :, None]
+        lo, hi = support.box
         return Boxes(support, switches, lo, hi, np.zeros((len(switches.sided), 1)))
 
     @staticmethod

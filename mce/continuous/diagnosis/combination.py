@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from mce.continuous.diagnosis.boxes import Boxes
-from mce.continuous.diagnosis.support import Support
 from mce.language.calculus import derivative
 from mce.language.expression.nodes import Constant, Expression, add
 from mce.language.expression.ranges import product, valley
 from mce.program.arrays import EPSILON
+from mce.quadrature.support import Support
 
 # A sum is 0 if it is below this share of its terms: a few roundings of each.
 ROUNDING = 1e-14
@@ -21,18 +21,10 @@ ROUNDING = 1e-14
 SATURATED = 1e250
 
 
-class Derivatives:
-    """The derivatives of expressions, each built once."""
-
-    def __init__(self) -> None:
-        self._known: dict[tuple[int, str], tuple[Expression, Expression]] = {}
-
-    def of(self, node: Expression, *names: str) -> Expression:
-        for name in names:
-            if (id(node), name) not in self._known:
-                self._known[id(node), name] = node, derivative(node, name)
-            node = self._known[id(node), name][1]
-        return node
+@lru_cache(maxsize=2048)
+def slope(node: Expression, *names: str) -> Expression:
+    """The derivative by these variables. Each is built once, so its ranges are found once too."""
+    return derivative(slope(node, *names[:-1]), names[-1]) if names else node
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +35,6 @@ class Combination:
     features: Sequence[Expression]
     weights: np.ndarray
     bounds: np.ndarray
-    derivatives: Derivatives = field(default_factory=Derivatives)
 
     @cached_property
     def expression(self) -> Expression:
@@ -70,7 +61,7 @@ class Combination:
 
     def ranges(self, boxes: Boxes, *names: str) -> tuple[np.ndarray, np.ndarray]:
         """The range of h, or of its derivative by these variables, and the least size of that."""
-        ranges = boxes.ranges([self.derivatives.of(f, *names) for f in self.features])
+        ranges = boxes.ranges([slope(f, *names) for f in self.features])
         bounds, weights = self.bounds[:, None] * (not names), self.weights[:, None]
         terms = (np.where(weights > 0, ranges, ranges[::-1]) - bounds) * weights
         least = abs(self.weights) @ (valley(np.abs)(tuple(ranges))[0] + abs(bounds))
@@ -78,7 +69,7 @@ class Combination:
 
     def taylor_bound(self, boxes: Boxes, centres: Boxes) -> np.ndarray:
         """A bound on h in smooth boxes, from its slopes at their centres and its curvature."""
-        names, of = self.support.names, self.derivatives.of
+        names = self.support.names
         offsets = boxes.lo - centres.lo, boxes.hi - centres.lo
         (_, value), size = self.ranges(centres)
         gradient = [self.ranges(centres, name) for name in names]
@@ -94,10 +85,10 @@ class Combination:
             if not side.any():
                 continue
             # On the assumed side, h is below h + μ·side·switch for every μ ≥ 0.
-            normal = centres.ranges([of(switch, name) for name in names])[1]
+            normal = centres.ranges([slope(switch, name) for name in names])[1]
             ratio = np.nan_to_num(-(slopes * normal).sum(axis=0) / (normal**2).sum(axis=0))
             weight = side * np.maximum(side * ratio, 0)
-            bends = boxes.ranges([of(switch, *pair) for pair in self.pairs])
+            bends = boxes.ranges([slope(switch, *pair) for pair in self.pairs])
             lagrangian = (
                 value + weight * centres.ranges([switch])[1, 0],
                 slopes + weight * normal,

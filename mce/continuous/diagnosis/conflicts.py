@@ -8,11 +8,12 @@ import numpy as np
 
 from mce.compiling.model import Model
 from mce.compiling.naming import component_name, conflict_text
+from mce.continuous.diagnosis.combination import ROUNDING, Combination
 from mce.continuous.diagnosis.farkas import Farkas, Feasibility, contacts
-from mce.continuous.diagnosis.support import Support
 from mce.errors import InfeasibleError
 from mce.language.expression.trees import walk
 from mce.proof.conflict import NOT_MINIMAL, components_text, minimal_conflict, vanishing_text
+from mce.quadrature.support import Support
 
 # Targets that are out of reach by less than this share lie on the boundary.
 _MARGINAL = 1e-9
@@ -58,7 +59,7 @@ def infeasible(model: Model, farkas: Farkas, proof: Feasibility) -> InfeasibleEr
 def _cause(model: Model, farkas: Farkas, proof: Feasibility, rows: np.ndarray) -> str:
     """The last sentence: what lies behind the conflict, and what to do about it."""
     system, support = farkas.system, farkas.support
-    if support.prior is not None and farkas.decide(rows, Support(system.domain)).kind == "interior":
+    if support.within and farkas.decide(rows, Support(system.domain)).kind == "interior":
         return (
             "The prior's zeros are the cause: this divergence keeps the density 0 wherever the "
             "prior is. Give the prior some weight there."
@@ -72,9 +73,24 @@ def _cause(model: Model, farkas: Farkas, proof: Feasibility, rows: np.ndarray) -
             "interval, or make the variable Discrete, or use a Sample."
         )
     which = "it" if len(set(system.positions[rows])) == 1 else "one of them"
-    ranges = "ranges" if system.domain.integers else "intervals"
-    remedy = f"Loosen or remove {which}, or widen the {ranges}."
-    h = proof.combination
+    h, ranges = proof.combination, "ranges" if system.domain.integers else "intervals"
+    widen = f", or widen the {ranges}" * (h is not None and _rests_on_the_box(h))
+    remedy = f"Loosen or remove {which}{widen}."
     if h is not None and not support.discrete and contacts(h, _MARGINAL) is not None:
         return f"Point masses might, but a density cannot. {remedy}"
     return remedy
+
+
+def _rests_on_the_box(h: Combination) -> bool:
+    """Whether the proof is seen to fail past an end of some interval, or outside the region."""
+    support = h.support
+    axes = np.eye(len(support.names))[
+        :, [name not in support.domain.listed for name in support.names]
+    ]
+    starts = np.where(np.isfinite(support.box), support.box, support.samples[:, :1])
+    steps = np.kron(axes, np.geomspace(1e-12, 1e12, 49))
+    outside = np.hstack([starts[0] - steps, starts[1] + steps])
+    outside = np.array(
+        [support.snapped(name, row, -1) for name, row in zip(support.names, outside)]
+    )
+    return bool((h.excess(outside) > ROUNDING).any())

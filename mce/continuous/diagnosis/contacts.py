@@ -14,12 +14,12 @@ from itertools import product
 import numpy as np
 
 from mce.asymptotics import T, converges, leading_order
-from mce.continuous.diagnosis.approaches import PATH_ERROR, End, ends_of, holds_along
-from mce.continuous.diagnosis.combination import Derivatives
-from mce.continuous.diagnosis.support import Support
+from mce.continuous.diagnosis.combination import slope
 from mce.continuous.system import System
 from mce.language.expression.nodes import Constant, Expression, add
+from mce.quadrature.approaches import PATH_ERROR, Approaches, End, holds_along
 from mce.quadrature.singularities import critical
+from mce.quadrature.support import Support
 
 # A slope or a curvature counts if it is above this share of the score's own.
 _CLEAR = 1e-6
@@ -68,13 +68,13 @@ class Corner:
 def corners(system: System, near: np.ndarray) -> Iterator[Corner]:
     """Those within the region at which every feature has a finite limit."""
     support = Support(system.domain)
-    place = dict(zip(support.names, near.tolist()))
-    roots = [factor for factor, _ in critical([1.0 / system.prior, *system.features])]
-    if len(place) > _MOST_VARIABLES:
+    if len(support.names) > _MOST_VARIABLES:
         return
-    for ends in product(*[ends_of(support, name, roots, place) for name in support.names]):
+    roots = [factor for factor, _ in critical([1.0 / system.prior, *system.features])]
+    approaches = Approaches(support, (), near[:, None])
+    for ends in product(*[approaches.ends_of(name, roots) for name in support.names]):
         path = {name: end.approached(T) for name, end in zip(support.names, ends)}
-        if all(holds_along(event, path) for event in support.events()):
+        if holds_along(support.events, path):
             orders = [leading_order(feature, path, PATH_ERROR) for feature in system.features]
             limits = [math.nan if order is None else order.limit for order in orders]
             if np.isfinite(values := np.where(system.bounded, limits, 0.0)).all():
@@ -86,8 +86,7 @@ class Peak:
 
     def __init__(self, system: System, point: np.ndarray) -> None:
         self.system, self.point = system, point
-        self._support, self._derivatives = Support(system.domain), Derivatives()
-        self._edges = _edges(system)
+        self._support, self._edges = Support(system.domain), _edges(system)
 
     @property
     def values(self) -> np.ndarray:
@@ -129,28 +128,28 @@ class Peak:
             if self._at(edge)[0] <= 1e-9 * span * np.linalg.norm(self._gradient(edge))
         ]
         normals = np.reshape([self._gradient(edge) for edge in active], (len(active), count))
-        slope = self._gradient(score)
-        weights = np.linalg.lstsq(normals.T, -slope, _CLEAR)[0]
+        gradient = self._gradient(score)
+        weights = np.linalg.lstsq(normals.T, -gradient, _CLEAR)[0]
         bends = self._hessian(score) + sum(w * self._hessian(e) for w, e in zip(weights, active))
-        if not np.isfinite(bends + slope + self._at(self.system.prior)).all():
+        if not np.isfinite(bends + gradient + self._at(self.system.prior)).all():
             return None
         tangents = null_space(normals, _CLEAR) if active else np.eye(count)
-        size = np.linalg.norm(slope) + span * np.linalg.norm(self._hessian(score))
+        size = np.linalg.norm(gradient) + span * np.linalg.norm(self._hessian(score))
         linear = weights * np.linalg.norm(normals, axis=1) > _CLEAR * size
         quadratic = span * np.linalg.eigvalsh(tangents.T @ bends @ tangents) < -_CLEAR * size
         room = min(linear.sum(), count - tangents.shape[1]) + quadratic.sum() / 2
         return self.point if room > 1 / (1 - self.system.divergence.alpha) else None
 
     def _at(self, *nodes: Expression, point: np.ndarray | None = None) -> np.ndarray:
-        return self._support.values(nodes, (self.point if point is None else point)[:, None])[:, 0]
+        return self._support.values(nodes, self.point if point is None else point)
 
     def _gradient(self, node: Expression, point: np.ndarray | None = None) -> np.ndarray:
-        slopes = [self._derivatives.of(node, name) for name in self._support.names]
+        slopes = [slope(node, name) for name in self._support.names]
         return self._at(*slopes, point=point)
 
     def _hessian(self, node: Expression) -> np.ndarray:
         names = self._support.names
-        return np.array([self._gradient(self._derivatives.of(node, name)) for name in names])
+        return np.array([self._gradient(slope(node, name)) for name in names])
 
 
 def _edges(system: System) -> list[Expression]:

@@ -10,18 +10,19 @@ from functools import cached_property
 import numpy as np
 
 from mce.compiling.model import Model
+from mce.compiling.naming import drains
 from mce.continuous.certificate import Optimum, certify
 from mce.continuous.diagnosis import wording
 from mce.continuous.diagnosis.atoms import Measure, with_atoms
 from mce.continuous.diagnosis.conflicts import infeasible
-from mce.continuous.diagnosis.dual_domain import DualDomain, dual_domain, growth_tables
+from mce.continuous.diagnosis.dual_domain import DualDomain, dual_domain, growth_tables, support_of
 from mce.continuous.diagnosis.escape import Faces, Limit
 from mce.continuous.diagnosis.farkas import Farkas, Feasibility, is_null
-from mce.continuous.diagnosis.support import Support, nonzero
 from mce.continuous.driver import TRACE, Stall, Start, first_rule, optimum
 from mce.continuous.system import System
 from mce.errors import SolverError
 from mce.quadrature.rule import Rule
+from mce.quadrature.support import Support
 
 _log = logging.getLogger(__name__)
 
@@ -39,9 +40,10 @@ class Diagnosis:
     def screen(self) -> None:
         """Before the solve, refuse conditions that can keep no probability."""
         system = self._system
-        if all(c is None for c in system.conditions) or (event := nonzero(system.prior)) is None:
+        if all(condition is None for condition in system.conditions):
             return
-        support = Support(system.domain, event)
+        if not (support := Support.of(system.domain, system.prior)).within:
+            return
         empty = np.array([c is not None and is_null(c, support) for c in system.conditions])
         if not (empty & system.bounded).any() or self._feasibility.kind != "interior":
             return
@@ -50,7 +52,7 @@ class Diagnosis:
         density = optimum(rest, None, Diagnosis(self._model, rest, self._rule)).density
         for row in np.flatnonzero(empty).tolist():
             if not density.moments([system.conditions[row]]).means[0] > 1e3 * TRACE:  # type: ignore[list-item]
-                raise wording.drains(self._model, system.positions[row])
+                raise drains(self._model.constraints[system.positions[row]])
 
     def __call__(self, stall: Stall) -> Optimum | None:
         """Raise a verdict, or return an optimum that the driver cannot reach, or None to go on."""
@@ -93,7 +95,7 @@ class Diagnosis:
             if density.moments([condition]).means[0]:
                 continue
             if not density.sampled_points:
-                raise wording.drains(self._model, position)
+                raise drains(self._model.constraints[position])
             if system.domain.listed or density.given(condition) is None:
                 raise wording.unseen_condition(self._model, position)
         return found
@@ -133,7 +135,7 @@ class Diagnosis:
     @cached_property
     def _tables(self) -> list[np.ndarray]:
         points = self._rule.points()[:, self._rule.log_weights > -np.inf]
-        points = points[:, Support.of(self._system).holds(points)]
+        points = points[:, support_of(self._system).holds(points)]
         # A fixed irregular choice: any points would do, so long as nothing special lies there.
         chosen = np.arange(1, _BASES + 1) * 0.6180339887 % 1 * points.shape[1]
         return growth_tables(self._system, points[:, chosen.astype(int)[: points.shape[1]]])

@@ -11,6 +11,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,12 @@ from mce.asymptotics.expansion import Expansion, expanded
 from mce.asymptotics.monomials import UNIT, Monomial, compare, growth_key, largest
 from mce.asymptotics.orders import over_threshold
 from mce.asymptotics.series import Series, total
-from mce.continuous.diagnosis.approaches import PATH_ERROR, Tube, approaches, holds_along
-from mce.continuous.diagnosis.support import Support
 from mce.continuous.system import System
 from mce.language.expression.nodes import Expression
 from mce.proof.faces import grow_face
+from mce.quadrature.approaches import PATH_ERROR, Approaches, Tube, holds_along
+from mce.quadrature.discrete.periods import Phases
+from mce.quadrature.support import Support
 
 
 class DualDomain(NamedTuple):
@@ -40,20 +42,25 @@ class DualDomain(NamedTuple):
     pinned: np.ndarray
 
 
+def support_of(system: System) -> Support:
+    """Where the system's densities may be positive."""
+    is_needed = system.divergence.needs_support
+    return Support.of(system.domain, system.prior) if is_needed else Support(system.domain)
+
+
 def growth_tables(system: System, bases: np.ndarray) -> list[np.ndarray]:
     """For each tube, a row (a, c) per order of growth, fastest first; nan where it is unknown."""
-    support, (prior, *features) = Support.of(system).by_residues([system.prior, *system.features])
+    support, phases, tables = support_of(system), Phases(system.domain.integers), {}
+    tubes = Approaches(support, [*compress(system.features, system.bounded), system.prior], bases)
+    prior, *features = map(phases.rewritten, [system.prior, *system.features])
     system = replace(system, prior=prior, features=features)
-    stated = [feature for feature, bounded in zip(features, system.bounded) if bounded]
-    bases, tables = np.pad(bases, ((0, len(support.names) - len(bases)), (0, 0))), {}
-    for tube in approaches(support, [*stated, prior], bases):
-        # An integer that moves passes through every residue, but one that stays has its own.
-        staying = {name for name, at in tube.path.items() if not isinstance(at, Expression)}
-        links = [link for link in support.links if link.names <= staying]
-        if all(holds_along(event, tube.path) for event in (*support.events(), *links)):
-            table = expanded(tube.path, PATH_ERROR, partial(_table, system, tube))
-            if table is not None and len(table):
-                tables[table.tobytes()] = table
+    events = list(map(phases.rewritten, support.events))
+    for tube in tubes:
+        for path in phases.along(tube.path):
+            if holds_along(events, path):
+                table = expanded(path, PATH_ERROR, partial(_table, system, tube))
+                if table is not None and len(table):
+                    tables[table.tobytes()] = table
     return list(tables.values())
 
 
@@ -101,8 +108,7 @@ def recession(support: Support, features: Sequence[Expression], path: Path) -> n
         direction = np.array([_number(part, order) for part in parts])
         return None if np.isnan(direction).any() else direction
 
-    is_inside = all(holds_along(event, path) for event in support.events())
-    return expanded(path, PATH_ERROR, leading) if is_inside else None
+    return expanded(path, PATH_ERROR, leading) if holds_along(support.events, path) else None
 
 
 def _number(series: Series | None, order: Monomial) -> float:

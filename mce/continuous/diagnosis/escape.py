@@ -19,7 +19,6 @@ import numpy as np
 from mce.continuous.certificate import Optimum
 from mce.continuous.diagnosis.atoms import Measure, with_atoms
 from mce.continuous.diagnosis.dual_domain import DualDomain, dual_domain
-from mce.continuous.diagnosis.support import Support
 from mce.continuous.driver import Stall, Start, first_rule, optimum
 from mce.continuous.system import System
 from mce.errors import SolverError
@@ -27,6 +26,7 @@ from mce.language.expression.nodes import Constant, Expression, add
 from mce.language.lowering.polynomials import Expander, Polynomial, accumulate
 from mce.proof.pass_rule import LOOSEST
 from mce.quadrature.rule import ONE, prepare
+from mce.quadrature.support import Support
 
 # Solves in one variable, and in more, where each is slow and a wall may not be a true face.
 _MOST_FACES = 10, 4
@@ -191,9 +191,7 @@ def _mean(system: System, found: Optimum | Measure, row: int) -> tuple[float, fl
     moments = found.density.moments([centred])
     mean, size = float(moments.means[0]), float(moments.sizes[0])
     if not moments.error <= LOOSEST.value:
-        if not centred.names.isdisjoint(system.domain.listed):
-            raise SolverError("A mean in coded labels cannot be put as a query.")
-        mean = float(found.density.expect(centred))
+        mean = found.density.mean(centred)
         size = abs(mean) if np.isfinite(mean) else 1.0
     if isinstance(found, Measure):
         values = Support(system.domain).values([centred], np.array(found.points).T)[0]

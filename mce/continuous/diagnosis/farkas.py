@@ -14,16 +14,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mce.continuous.diagnosis.boxes import Boxes, Switches
-from mce.continuous.diagnosis.combination import ROUNDING, SATURATED, Combination, Derivatives
-from mce.continuous.diagnosis.dual_domain import recession
+from mce.continuous.diagnosis.combination import ROUNDING, SATURATED, Combination
+from mce.continuous.diagnosis.dual_domain import recession, support_of
 from mce.continuous.diagnosis.positivity import Sign, sign_of
-from mce.continuous.diagnosis.support import Support
 from mce.continuous.system import System
 from mce.language.expression.nodes import Constant, Expression, add
 from mce.program.arrays import EPSILON, LAST_BITS
 from mce.proof.faces import grow_face
 from mce.proof.hull import Lines, nearest_to_origin, normal_at
 from mce.quadrature.intervals import enclose
+from mce.quadrature.support import Support
 
 _POOL = 400
 _MOST_CUTS = 60
@@ -58,7 +58,7 @@ class Farkas:
     """Decides which of a system's rows can hold together. Its pool grows with each question."""
 
     def __init__(self, system: System, points: np.ndarray) -> None:
-        self.system, self.support, self._derivatives = system, Support.of(system), Derivatives()
+        self.system, self.support = system, support_of(system)
         self.points, self._values = points[:, :0], np.empty((len(system.features), 0))
         self.add(points[:, :: 1 + points.shape[1] // _POOL | 1])
         self._first = self.points.shape[1]
@@ -137,7 +137,7 @@ class Farkas:
 
     def _combination(self, support: Support, lines: Lines, y: np.ndarray) -> Combination:
         features = [self.system.features[row] for row in lines.row[y != 0]]
-        return Combination(support, features, y[y != 0], lines.bound[y != 0], self._derivatives)
+        return Combination(support, features, y[y != 0], lines.bound[y != 0])
 
     def _weights(
         self, lines: Lines, values: np.ndarray, rays: list[np.ndarray], near: np.ndarray
@@ -234,8 +234,7 @@ def _leaves_a_sliver(h: Combination) -> bool:
     """Whether a lone feature passes its bound by more than the last bits, if only just."""
     if len(h.features) > 1:
         return False
-    domain = h.support.domain
-    ends = np.array(enclose(h.features[0], dict(zip(domain.names, domain.ends))), float)
+    ends = np.array(enclose(h.features[0], h.support.ends), float)
     excess = (h.weights[0] * (ends - h.bounds[0])).max()
     return bool(4 * EPSILON * h.constant < excess < _BAND * h.constant)
 

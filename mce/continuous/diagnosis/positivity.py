@@ -14,10 +14,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mce.asymptotics import Path, stays_nonpositive, towards
-from mce.continuous.diagnosis.approaches import approaches
 from mce.continuous.diagnosis.boxes import HORIZON, Boxes, Switches
-from mce.continuous.diagnosis.combination import ROUNDING, SATURATED, Combination
+from mce.continuous.diagnosis.combination import ROUNDING, SATURATED, Combination, slope
+from mce.continuous.diagnosis.polytope import dominant_curves
+from mce.language.expression.nodes import Variable
 from mce.program.arrays import EPSILON
+from mce.quadrature.approaches import Approaches
+from mce.quadrature.discrete.periods import Periods, residue_name
+from mce.quadrature.polynomial import quadratic
+from mce.quadrature.support import Support
 
 # A smooth piece is flat if its derivatives cancel this closely.
 _FLAT = 1e-11
@@ -51,9 +56,29 @@ class Sign(NamedTuple):
 
 
 def sign_of(h: Combination) -> Sign:
-    support, features = h.support.by_residues(h.features)
-    found = _as_quadratic(h) or _by_boxes(replace(h, support=support, features=features))
+    found = _as_quadratic(h) or _by_boxes(_with_residues(h))
     return found if found.points is None else Sign(found.kind, found.points[: len(h.support.names)])
+
+
+def _with_residues(h: Combination) -> Combination:
+    """With a variable for each integer's residue, which periodic parts such as k % 2 read."""
+    domain, periods = (
+        h.support.domain,
+        Periods.suiting(h.support.domain.integers, [*h.features, *h.support.events]),
+    )
+    if not (moduli := {name: period for name, period in periods.of.items() if period > 1}):
+        return h
+    links = [Variable(k) % period - Variable(residue_name(k)) == 0 for k, period in moduli.items()]
+    domain = replace(
+        domain,
+        names=(*domain.names, *map(residue_name, moduli)),
+        ends=(*domain.ends, *[(0, period - 1) for period in moduli.values()]),
+        levels=(*domain.levels, *[(residue_name(k), tuple(range(m))) for k, m in moduli.items()]),
+        where=None,
+        floors=tuple(map(periods.rewritten, domain.floors)),
+    )
+    support = Support(domain, (*map(periods.rewritten, h.support.edges), *links))
+    return replace(h, support=support, features=list(map(periods.rewritten, h.features)))
 
 
 def _positive(h: Combination, points: np.ndarray) -> Sign | None:
@@ -78,23 +103,17 @@ def _positive(h: Combination, points: np.ndarray) -> Sign | None:
 
 def _as_quadratic(h: Combination) -> Sign | None:
     """A quadratic may be 0 along a whole oblique line, which no boxes could follow."""
-    support, count = h.support, len(h.support.names)
-    if count == 1 or support.discrete or any(Switches.of(h.features, support)):
+    support = h.support
+    if len(support.names) == 1 or support.discrete:
         return None
-    if any(h.derivatives.of(f, *pair).names for f in h.features for pair in h.pairs):
+    forms = [form for f in h.features if (form := quadratic(f, support.names)) is not None]
+    if len(forms) < len(h.features):
         return None
-    origin = Boxes.at(support, np.zeros((count, 1)))
-    slopes = np.array([h.ranges(origin, name)[0][1, 0] for name in support.names])
-    bends, sizes = np.zeros((2, count, count))
-    for i, j, pair in zip(*np.triu_indices(count), h.pairs):
-        (_, bend), size = h.ranges(origin, *pair)
-        bends[i, j], sizes[i, j] = bends[j, i], sizes[j, i] = bend[0], size[0]
-    if not np.isfinite(bends + slopes).all():
-        return None
+    form, sizes = np.tensordot(h.weights, forms, 1), np.tensordot(abs(h.weights), np.abs(forms), 1)
+    slopes, bends = 2 * form[0, 1:], 2 * form[1:, 1:]
     if not bends.any():
-        rates = np.array([h.ranges(origin, name)[1][0] for name in support.names])
-        return _as_linear(h, np.where(abs(slopes) > ROUNDING * rates, slopes, 0.0))
-    units = np.where(sizes.diagonal() > 0, sizes.diagonal(), 1.0) ** -0.5
+        return _as_linear(h, np.where(abs(slopes) > 2 * ROUNDING * sizes[0, 1:], slopes, 0.0))
+    units = np.where(sizes.diagonal() > 0, 2 * sizes.diagonal(), 1.0)[1:] ** -0.5
     curvatures, axes = np.linalg.eigh(bends * np.outer(units, units))
     axes, bent = axes * units[:, None], curvatures < -2 * ROUNDING
     rates = slopes @ axes
@@ -108,7 +127,7 @@ def _as_quadratic(h: Combination) -> Sign | None:
 
 def _as_linear(h: Combination, slopes: np.ndarray) -> Sign | None:
     """A linear function is highest at a vertex of the box, in however many variables."""
-    lo, hi = np.array(h.support.domain.ends).T[:, :, None]
+    lo, hi = h.support.box
     inside, slopes = h.support.samples[:, :1], slopes[:, None]
     vertex = np.select([slopes > 0, slopes < 0], [hi, lo], inside)
     if np.isinf(vertex).any():
@@ -124,7 +143,7 @@ def _as_linear(h: Combination, slopes: np.ndarray) -> Sign | None:
 
 
 def _by_boxes(h: Combination) -> Sign:
-    support, events = h.support, h.support.events(with_floors=False)
+    support, events = h.support, h.support.edges
     formulas = [*h.features, *support.domain.floors]
     switches = Switches.of(formulas, support, events)
     # Discrete variables that h reads must have single values for a box to lie in one piece.
@@ -133,7 +152,7 @@ def _by_boxes(h: Combination) -> Sign:
     boxes, flat, count = Boxes.whole(support, switches), None, 0
     unsettled = boxes.some(np.zeros(1, bool))
     for _ in range(_MOST_ROUNDS):
-        boxes = boxes.some(~boxes.is_empty([*events, *support.links]))
+        boxes = boxes.some(~boxes.is_empty(events))
         if not len(boxes) or (count := count + len(boxes)) > _MOST_BOXES:
             break
         centres, (sided, others) = boxes.centres(), boxes.crossings()
@@ -200,7 +219,7 @@ def _on_switches(h: Combination, centres: Boxes) -> np.ndarray:
     support, found = h.support, [centres.lo[:, :0]]
     for switch, sides in zip(centres.switches.sided.values(), centres.sides):
         points, side = centres.lo[:, sides != 0], sides[sides != 0]
-        nodes = [switch, *[h.derivatives.of(switch, name) for name in support.names]]
+        nodes = [switch, *[slope(switch, name) for name in support.names]]
         for _ in range(_PROJECTIONS if len(side) else 0):
             value, *slopes = support.values(nodes, points)
             normal = np.array(slopes)
@@ -252,11 +271,11 @@ def _axes(h: Combination, boxes: Boxes, sided: np.ndarray, others: np.ndarray) -
     switches = [*boxes.switches.sided.values(), *[point.of for point in boxes.switches.others]]
     for switch, matters in zip(switches, np.vstack([sided | (boxes.sides != 0), others])):
         if matters.any():
-            axes |= matters & chosen(boxes.ranges([h.derivatives.of(switch, n) for n in names]))
+            axes |= matters & chosen(boxes.ranges([slope(switch, n) for n in names]))
     is_endless = widths == np.inf
     axes = np.where((axes & is_endless).any(axis=0), axes & is_endless, axes)
     # Where a discrete variable decides whether the box lies in the region, that comes first.
-    for event in (*h.support.events(with_floors=False), *h.support.links):
+    for event in h.support.edges:
         lo, hi = boxes.ranges([event])[:, 0]
         is_read = [[name in event.names & h.support.discrete] for name in names]
         axes |= is_read & (lo < hi) & (widths > 0)
@@ -272,7 +291,8 @@ def _doubtful_paths(h: Combination, boxes: Boxes) -> list[Path]:
     boxes = boxes.some(~(is_thin.any(axis=0) & (h.ranges(boxes)[0][1] < np.inf)))
     if not len(boxes):
         return []
-    paths = [tube.path for tube in approaches(support, h.features, support.samples) if tube.is_thin]
+    paths = [tube.path for tube in Approaches(support, h.features, support.samples) if tube.is_thin]
+    paths += dominant_curves(support, h.expression)
     near, far = np.maximum(boxes.lo, -boxes.hi), np.maximum(-boxes.lo, boxes.hi)
     if len(support.names) == 1:
         (lo,), (hi,), is_tiny = boxes.lo, boxes.hi, far[0] < 1 / _EXTREME
@@ -285,5 +305,5 @@ def _doubtful_paths(h: Combination, boxes: Boxes) -> list[Path]:
     reached = np.maximum(near, 1 / far).max(axis=0)
     start = float(reached[reached > _EXTREME].min(initial=HORIZON))
     lowered = h.expression - ROUNDING * h.constant
-    forms = lowered, math.prod(support.events(), start=lowered)
+    forms = lowered, math.prod(support.events, start=lowered)
     return [p for p in paths if not any(stays_nonpositive(f, p, ROUNDING, start) for f in forms)]

@@ -12,6 +12,7 @@ from mce.continuous.diagnosis.escape import Limit
 from mce.continuous.system import System
 from mce.errors import NotAttainedError, SolverError, UnboundedError
 from mce.language.usage_errors import brief
+from mce.quadrature.singularities import critical
 
 _USE_FORWARD = 'use direction="forward"'
 
@@ -61,9 +62,11 @@ def escapes(model: Model, system: System, limit: Limit) -> NotAttainedError:
     attained = f"The limit of ever better densities has {_listed(means)}. " if means else ""
     named = _listed(brief(model.constraints[position]) for position in system.positions[rows])
     remedy = "add a bound on something that grows faster, such as a higher even moment"
+    has_pole = any(is_pole for _, is_pole in critical([system.prior, *system.features]))
+    fates = ["infinity"] * bool(np.isinf(system.domain.ends).any()) + ["a singularity"] * has_pole
     return NotAttainedError(
         f"{_no_best(system)}: {named} can be met, at no cost, by vanishing mass that escapes to "
-        f"infinity or to a singularity. {attained}Bound the support, or "
+        f"{' or to '.join(fates)}. {attained}Bound the support, or "
         f"{_USE_FORWARD if system.divergence.has_pole else remedy}.",
         system.positions[rows].tolist(),
     )
@@ -82,14 +85,6 @@ def piles_up(system: System, measure: Measure) -> NotAttainedError:
         f"{_no_best(system)}: to meet the statements, a mass of about {1 - measure.mass:.2g} "
         f"{fate}. Move the targets towards the prior's values, give the prior more weight there, "
         f"or {_USE_FORWARD}."
-    )
-
-
-def drains(model: Model, position: int) -> NotAttainedError:
-    return NotAttainedError(
-        f"Mass drains from the condition of {brief(model.constraints[position])}: the "
-        "divergence keeps falling as its probability tends to 0, and then the statement says "
-        "nothing. State that probability, or give the condition more prior weight."
     )
 
 

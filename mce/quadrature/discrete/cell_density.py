@@ -13,22 +13,23 @@ import numpy as np
 from mce.errors import InputError, SolverError
 from mce.language.expression.nodes import Applied, Expression, call
 from mce.language.usage_errors import brief
-from mce.quadrature.density import WORST_ERROR, Density, Excess
+from mce.quadrature.density import Density, Excess
 from mce.quadrature.discrete.cells import Cells, axes_for, range_count
 from mce.quadrature.discrete.encoding import codes_of
-from mce.quadrature.discrete.marginals import Listed, Runs
-from mce.quadrature.discrete.nodes import Nodes
+from mce.quadrature.discrete.marginals import Listed, runs_along
+from mce.quadrature.discrete.nodes import Block, Nodes
 from mce.quadrature.discrete.periods import residue_name
 from mce.quadrature.discrete.scanning import has_function, scanning
-from mce.quadrature.discrete.summation import Tally, summed
-from mce.quadrature.discrete.tails import HORIZON, divergent_signs, with_far_tail
-from mce.quadrature.distribution import BEYOND_FLOATS
+from mce.quadrature.discrete.slices import HORIZON, beyond_horizon
+from mce.quadrature.discrete.summation import Tally, examine, summed
+from mce.quadrature.discrete.tails import infinite_sums
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.tally import usable
 from mce.quadrature.moments import Moments
 from mce.quadrature.points import Points, Split
 from mce.quadrature.quantiles import SLACK, weighted_quantiles
 from mce.quadrature.sampling import accepted, ceilings_over
+from mce.quadrature.verifier.density import MeshDensity
 
 # Nodes along each variable of a cell, by the number of variables. A rule has fewer.
 _ORDERS = {1: 24, 2: 18, 3: 12}
@@ -37,11 +38,8 @@ _ORDERS = {1: 24, 2: 18, 3: 12}
 _HORIZONS = {1: HORIZON, 2: HORIZON, 3: 2.0**24}
 # The error aimed for in a distance between densities.
 _DISTANCE_ERROR = 1e-9
-# A last shell that is bounded this many e-folds below the largest term has died away.
-_DIED_AWAY = 100.0
-# For a cdf's far tails, the log mass may vary this much over a cell, down to the least float.
-_STEEPEST, _LEAST_LOG = 6.0, -720.0
-_MOST_TAIL_CELLS = 20_000
+# A Python function that comes this near to the largest float, and then fails, has overflowed.
+_LOG_OVERFLOW = 690.0
 
 
 class Sums(NamedTuple):
@@ -53,9 +51,6 @@ class Sums(NamedTuple):
 
 
 class CellDensity(Density):
-    # A prior needs no normalising, so one that cannot be summed, and grows, is taken as it stands.
-    may_be_improper = False
-
     def __init__(self, domain: Domain, expression: Expression, tolerance: float) -> None:
         super().__init__(domain, expression, tolerance)
         region = domain.region
@@ -68,7 +63,7 @@ class CellDensity(Density):
     def _first_cells(self, features: Sequence[Expression]) -> Cells:
         expressions = [self._term, *features]
         axes, periods = axes_for(self.domain, expressions)
-        scanned, ranges = any(map(has_function, expressions)), range_count(axes)
+        scanned, ranges = has_function(expressions), range_count(axes)
         if "_whole" in vars(self) and not scanned:
             known = self._whole.tally.cells
             same = [set(new.cuts) <= set(old.cuts) for new, old in zip(axes, known.axes)]
@@ -78,28 +73,47 @@ class CellDensity(Density):
         return scanning(cells) if scanned else cells
 
     def _sums(self, features: Sequence[Expression]) -> Sums:
+        terms = [self._term, *[self._term * feature for feature in features]]
+        is_proper = "_whole" in vars(self) and self.log_mass < np.inf
         with np.errstate(all="ignore"):
-            cells = self._first_cells(features)
-            found = self.latest = summed(cells, self._term, features, self.tolerance)
-            if len(cells.axes) == 1 and any(map(has_function, [self._term, *features])):
+            found = self.latest = examine(self._first_cells(features), self._term, features)
+            infinite = infinite_sums(self.domain, found, terms, start=int(is_proper))
+            if infinite:
+                rough = [infinite.get(index, total) for index, total in enumerate(found.total)]
+                return Sums(found, np.array(rough), np.full(len(terms), np.inf))
+            found = summed(found, self._term, features, self.tolerance)
+            if len(found.cells.axes) == 1 and has_function(terms):
                 cells = scanning(found.cells, *self.place(found.cells)[0])
-                found = self.latest = summed(cells, self._term, features, self.tolerance)
-            totals, errors = found.total.copy(), found.tails + found.error
-            terms = [self._term, *[self._term * feature for feature in features]]
-            for index, term in enumerate(terms):
-                is_settled = not index and "_whole" in vars(self) and self.log_mass < np.inf
-                if not is_settled and (signs := divergent_signs(found, index, term)):
-                    totals[index], errors[index] = sum(sign * math.inf for sign in signs), math.inf
-                elif len(cells.axes) == 1 and found.tails[index] > self.tolerance:
-                    totals[index], error = with_far_tail(found, index, term)
-                    errors[index] = error + found.error
-            if self.may_be_improper and not features and _keeps_growing(found):
-                totals[0] = errors[0] = math.inf
+                found = summed(cells, self._term, features, self.tolerance)
+            self.latest, totals, errors = found, found.total.copy(), found.tails + found.error
+            for index in np.flatnonzero(
+                found.cells.is_one_integer & (found.tails > self.tolerance)
+            ):
+                totals[index], errors[index] = self._with_far_tail(found, index, terms[index])
         return Sums(found, totals, errors)
+
+    def _with_far_tail(self, found: Tally, index: Any, term: Expression) -> tuple[float, float]:
+        """A slow sum in its unit, and its error. A mesh follows the tail beyond the floats."""
+        level, tails = beyond_horizon(self.domain, found.cells)
+        weights = found.weights[:, index] * (found.cells.shell <= level)
+        total, size, error = weights @ found.sums[:, index], weights @ found.sizes[:, index], 0.0
+        for tail in tails:
+            far = MeshDensity(tail.domain, tail.of(term), self.tolerance)
+            if (share := np.exp(far.log_mass - found.log_unit[index])) > 0:
+                total += math.copysign(share, far.mass)
+                size, error = size + share, error + share * far.error
+        return total, error / size + found.error
 
     @cached_property
     def _whole(self) -> Sums:
-        return self._sums(())
+        found, totals, errors = sums = self._sums(())
+        if not has_function([self._term]):
+            return sums
+        if found.undefined.any() and found.log_unit[0] > _LOG_OVERFLOW:
+            return sums._replace(errors=errors + np.inf)
+        # Of a Python function no more can be known than that its last shell has much of the mass.
+        lasts = not self.is_accurate(errors[0]) and found.rim[0][0] > 1e-2
+        return sums._replace(totals=totals * np.inf) if lasts else sums
 
     @cached_property
     def log_mass(self) -> float:
@@ -119,7 +133,7 @@ class CellDensity(Density):
     @property
     def sampled_points(self) -> int:
         found = self.latest or self._whole.tally
-        return found.cells.node_count if has_function(self._term) else 0
+        return found.cells.node_count if has_function([self._term]) else 0
 
     def moments(self, features: Sequence[Expression], precise: bool = False) -> Moments:
         found, totals, errors = self._sums(features)
@@ -162,16 +176,14 @@ class CellDensity(Density):
         own, cells = self._whole.tally.cells, self._first_cells([feature])
         return own if cells is own else summed(cells, self._term, (), self.tolerance).cells
 
-    def masses(self, cells: Cells) -> tuple[Nodes, np.ndarray]:
-        """The nodes of some cells, and the logarithm of the probability that each stands for."""
-        nodes = Nodes(cells)
-        logs = nodes.logs(self._term)[0] + nodes.log_weights
-        return nodes, np.where(logs < np.inf, logs - self.log_mass, -np.inf)
+    def _log_masses(self, nodes: Nodes | Block) -> np.ndarray:
+        """The logarithm of the probability that each node stands for."""
+        return usable(nodes.logs(self._term)[0] + nodes.log_weight) - self.log_mass
 
     def at_nodes(self, feature: Expression, cells: Cells | None = None) -> tuple[Any, Any]:
-        nodes, logs = self.masses(cells or self._whole.tally.cells)
-        held = logs > -np.inf
-        return nodes.values(feature)[held], np.exp(logs[held])
+        nodes = Nodes(cells or self._whole.tally.cells)
+        masses = np.exp(self._log_masses(nodes))
+        return nodes.values(feature)[masses > 0], masses[masses > 0]
 
     def _quantile(self, feature: Expression, level: float) -> float:
         """On whole numbers, cells are cut around a trial value until their nodes confirm it."""
@@ -179,9 +191,8 @@ class CellDensity(Density):
             return super()._quantile(feature, level)
         cells, tried = self._cells_for(feature), math.nan
         for _ in range(60):
-            (value,) = weighted_quantiles(
-                *self.at_nodes(feature, cells), [level * (1 - 10 * SLACK)]
-            )
+            values, masses = self.at_nodes(feature, cells)
+            (value,) = weighted_quantiles(values, masses, [level * (1 - 10 * SLACK)])
             if math.isclose(value, tried, rel_tol=SLACK):
                 return value
             tried, event = value, self.domain.prepare(feature <= value)
@@ -193,58 +204,13 @@ class CellDensity(Density):
         if cells.continuous[at]:
             cells = replace(cells, interpolates=True)
             cells = summed(cells, self._term, (), self.tolerance, enclosed=False).cells
-        nodes, logs = self.masses(cells if len(cells.axes) > 1 else self._gentle(self._far(cells)))
-        ends, series, unit = [], [], np.eye(cells.order)[0]
-        for block, masses in zip(nodes.blocks, nodes.scatter(np.exp(logs))):
-            part, held = block.cells, block.flat(masses).any(axis=1)
-            ends.append(np.array([part.first[held, at], part.last[held, at]]))
-            if at in block.along:
-                axis = block.along.index(at)
-                heights = block.lines(masses, axis).sum(axis=1, keepdims=True) / 2
-                heights *= 1.0 if part.continuous[at] else 1 - 1 / part.size[:, at, None, None]
-                series.append((heights @ block.of_runs(axis, "series"))[held, 0].T)
-            else:
-                series.append(np.outer(unit, block.flat(masses)[held].sum(axis=1)))
-        lo, hi = support = self.domain.ends[at]
-        # A slow tail may have mass beyond the floats.
-        if (rest := 1 - np.exp(logs).sum()) > WORST_ERROR / 100 and math.isinf(lo + hi):
-            ends.append(np.full((2, 1), math.copysign(BEYOND_FLOATS, lo + hi)))
-            series.append(np.outer(unit, rest))
-        stride = 0.0 if cells.continuous[at] else cells.strides[at]
-        found = Runs(name, support, np.hstack(ends), np.hstack(series), stride)
+        found = runs_along(at, cells, self.domain, self._log_masses)
         values = dict(self.domain.levels).get(name)
         return found if values is None else Listed(name, values, found.pdf(codes_of(values)))
 
-    def _far(self, cells: Cells) -> Cells:
-        """The cells, carried on along a heavy tail for as long as its masses are floats."""
-        while cells.depth < cells.deepest and len(cells) < _MOST_TAIL_CELLS:
-            if not (self.masses(cells.take(cells.shell == cells.depth))[1] > _LEAST_LOG).any():
-                break
-            cells = cells.joined(cells.shells(2 * cells.depth))
-        return cells
-
-    def _gentle(self, cells: Cells) -> Cells:
-        """Cells over which the mass varies little, so that far tails keep their digits."""
-        for _ in range(40):
-            nodes, logs = self.masses(cells)
-            flags = np.zeros(cells.size.shape, bool)
-            for block, part in zip(nodes.blocks, nodes.scatter(logs)):
-                rows = block.flat(part - block.log_weight + block.spread(block.log_volume))
-                highest, lowest = rows.max(axis=1), rows.min(axis=1)
-                flags[block.rows, 0] = (highest > _LEAST_LOG) & (highest > lowest + _STEEPEST)
-            if not (flags := flags & cells.splittable).any() or len(cells) > _MOST_TAIL_CELLS:
-                break
-            cells = cells.refined(flags)
-        return cells
-
     def random_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
         def survey(cells: Cells) -> np.ndarray:
-            found = np.empty((2, len(cells)))
-            for block in Nodes(cells).blocks:
-                logs = block.flat(block.logs(self._term)[0]) + block.log_volume[:, None]
-                heights = np.exp(np.where(logs < np.inf, logs - self.log_mass, -np.inf))
-                found[:, block.rows] = heights.max(axis=1), heights.mean(axis=1)
-            return found
+            return np.exp(Nodes(cells).extremes(self._log_masses))
 
         def propose(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             some = cells.take(chosen)
@@ -279,7 +245,7 @@ class CellDensity(Density):
     def place(self, cells: Cells | None = None) -> list[tuple[float, float]]:
         """Per variable, the median and half the range of the middle two thirds."""
         nodes = Nodes(cells or self._whole.tally.cells)
-        logs = usable(nodes.logs(self._term)[0] + nodes.log_weights)
+        logs = usable(nodes.logs(self._term)[0] + nodes.log_weight)
         masses = np.exp(logs - np.logaddexp.reduce(logs))
         found = [weighted_quantiles(row, masses, [0.16, 0.5, 0.84]) for row in nodes.coordinates]
         return [(median, (high - low) / 2) for low, median, high in found]
@@ -289,14 +255,3 @@ def _near(found: Tally) -> np.ndarray:
     """The cells in which a value that is nan or inf is the expression's own, and no overflow."""
     cells = found.cells
     return ((cells.shell == 0) | (found.shares > 1e-6)) & ~cells.at_pole.any(axis=1)
-
-
-def _keeps_growing(found: Tally) -> bool:
-    """Whether the sum has not settled, its first shells hold ever more, and so may its last."""
-    cells = found.cells
-    if found.error <= WORST_ERROR or cells.is_whole or cells.depth < 5:
-        return False
-    logs = found.top[:, 0] + np.log(found.sizes[:, 0])
-    shells = [np.logaddexp.reduce(logs[cells.shell == level]) for level in range(1, 6)]
-    last = np.fmax(found.hidden[:, 0], logs)[cells.shell == cells.depth]
-    return bool((np.diff(shells) > 0).all() and (last >= found.log_unit[0] - _DIED_AWAY).any())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,12 +17,14 @@ from mce.quadrature.base_rule import Rule
 from mce.quadrature.discrete.cell_density import CellDensity
 from mce.quadrature.discrete.cells import Cells, axes_for, range_count
 from mce.quadrature.discrete.nodes import Block, Nodes
+from mce.quadrature.discrete.sliced_rule import SlicedRule
+from mce.quadrature.discrete.slices import Slice, beyond_horizon
 from mce.quadrature.discrete.summation import Tally
-from mce.quadrature.discrete.tailed_rule import TailedRule
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.first_frame import guess_frame
 from mce.quadrature.mesh.region import Frame
-from mce.quadrature.singularities import degree, nodes_of
+from mce.quadrature.mesh_rule import MeshRule
+from mce.quadrature.singularities import ONE, degree, nodes_of
 from mce.quadrature.verifier.enclosure import Enclosure
 
 # Nodes along each variable of a cell, by the number of variables.
@@ -40,15 +42,18 @@ _MOST_BLIND_NODES = 30_000
 _POLE_CUTS = 2
 # The tolerance for a rule that is only a stepping stone.
 _ROUGH = 1e-5
+# A tail that still counts this far out is left to a mesh.
+_SLOW_TAIL = 1e60
 
 
+@dataclass(eq=False)
 class CellRule(Rule):
-    """See `Rule` for what the methods promise. New cells are cut for the `watched` expressions."""
+    """New cells are cut for the `watched` expressions. `order` overrides that of the cells."""
 
-    def __init__(
-        self, domain: Domain, cells: Cells, watched: Sequence[Expression], order: int | None = None
-    ) -> None:
-        self.domain, self.cells, self._watched, self._order = domain, cells, watched, order
+    domain: Domain
+    cells: Cells
+    watched: Sequence[Expression]
+    order: int | None = None
 
     @classmethod
     def first(
@@ -70,18 +75,18 @@ class CellRule(Rule):
         return cls(domain, _cut_at(cells, watched), watched)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CellRule, (self.domain, self.cells, self._watched, self._order)
+        return CellRule, (self.domain, self.cells, self.watched, self.order)
 
     def on(self, cells: Cells) -> CellRule:
-        return CellRule(self.domain, cells, self._watched)
+        return CellRule(self.domain, cells, self.watched)
 
     @cached_property
     def nodes(self) -> Nodes:
-        return Nodes(self.cells, self._order)
+        return Nodes(self.cells, self.order)
 
     @cached_property
     def log_weights(self) -> np.ndarray:
-        logs, region = self.nodes.log_weights, self.domain.region
+        logs, region = self.nodes.log_weight, self.domain.region
         return logs if region is None else np.where(self.nodes.values(region) == 1, logs, -np.inf)
 
     @property
@@ -91,10 +96,6 @@ class CellRule(Rule):
     @property
     def limit(self) -> Limit:
         return THREE_VARIABLES if range_count(self.cells.axes) > 2 else STRICT
-
-    @property
-    def is_bounded(self) -> bool:
-        return bool(np.isfinite(self.domain.ends).all())
 
     def points(self) -> np.ndarray:
         return self.nodes.coordinates
@@ -130,18 +131,13 @@ class CellRule(Rule):
         if flags.any():
             cells = cells.refined(flags)
         if depth > cells.depth and not (flags.any() and estimate.error > 1e-2):
+            if cells.is_one_integer and cells.depth > cells.axes[0].level_of(_SLOW_TAIL):
+                return TailedRule.of(self.on(cells))
             cells = cells.joined(self._shells(depth))
-        if cells is not self.cells:
-            return self.on(cells)
-        is_one_run = cells.strides.tolist() == [1.0] and self.domain.where is None
-        return (
-            TailedRule.of(self, self._watched)
-            if is_one_run and estimate.beyond > tolerance
-            else None
-        )
+        return None if cells is self.cells else self.on(cells)
 
     def _shells(self, depth: int) -> Cells:
-        return _cut_at(self.cells.shells(depth), self._watched)
+        return _cut_at(self.cells.shells(depth), self.watched)
 
     def widened(self) -> CellRule | None:
         cells = self.cells
@@ -159,15 +155,12 @@ class CellRule(Rule):
         is_same = np.array_equal(cells.first, self.cells.first)
         return None if is_same or cells.node_count > _MOST_NODES else self.on(cells)
 
-    def cut(self, expressions: Sequence[Expression]) -> CellRule:
-        return self  # refining finds the cuts, and short runs are summed term by term anyway
-
     def coarsened(self, share: float) -> CellRule | None:
-        order, variables = self._order or self.cells.order, max(self.cells.extended.sum(axis=1))
+        order, variables = self.order or self.cells.order, max(self.cells.extended.sum(axis=1))
         if order <= 4 or not variables:
             return None
         lower = max(min(order - 1, int(order * share ** (1 / variables))), 4)
-        return CellRule(self.domain, self.cells, self._watched, lower)
+        return replace(self, order=lower)
 
     def independent(self, expression: Expression, tolerance: float | None = None) -> CellDensity:
         return CellDensity(self.domain, expression, tolerance or self.tolerance)
@@ -175,6 +168,27 @@ class CellRule(Rule):
     def place(self) -> list[tuple[float, float]]:
         """Per variable, a centre and a spread."""
         return [(axis.anchor, axis.unit) for axis in self.cells.axes]
+
+
+class TailedRule(SlicedRule):
+    """For one integer with slow tails: cells, and past them meshes, which go beyond the floats."""
+
+    @classmethod
+    def of(cls, rule: CellRule) -> TailedRule:
+        domain, cells, (axis,) = rule.domain, rule.cells, rule.cells.axes
+        level, tails = beyond_horizon(domain, cells)
+        lo, end = axis.span(level)
+        near = cells.take(cells.shell <= level)
+        near = replace(near, depth=level, axes=(replace(axis, lo=lo, end=end),))
+        watched = [list(map(tail.of, rule.watched)) for tail in tails]
+        meshes = [MeshRule.first(t.domain, own, ONE, None, None) for t, own in zip(tails, watched)]
+        return cls(domain, [Slice(domain, {}), *tails], [rule.on(near), *meshes])
+
+    def adapted_to(self, density: Any) -> None:
+        return None
+
+    def independent(self, expression: Expression, tolerance: float | None = None) -> Any:
+        return CellDensity(self.domain, expression, tolerance or self.tolerance)
 
 
 def _places(
@@ -226,7 +240,7 @@ def _cut_at(cells: Cells, watched: Sequence[Expression]) -> Cells:
                 (lo, hi, doubt), margin = enclosure.value(part), (greatest - least) / 2
                 is_new = isinstance(part, Event) or (lo < least - margin) | (hi > greatest + margin)
                 unseen |= (doubt > 0) & is_new
-            flags[np.ix_(block.rows, block.along)] = enclosure.axes & unseen[:, None]
+            flags[block.rows[:, None], block.along] = enclosure.axes & unseen[:, None]
         flags &= cells.splittable
         done, cells = done.joined(cells.take(~flags.any(axis=1))), cells.halves(flags)
     return done.joined(cells)

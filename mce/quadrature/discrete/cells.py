@@ -92,12 +92,12 @@ class Axis:
 
 
 def axes_for(
-    domain: Domain, expressions: Sequence[Expression], places: Iterable[tuple[float, float]] = ()
+    domain: Domain, expressions: Sequence[Expression], places: Sequence[tuple[float, float]] = ()
 ) -> tuple[list[Axis], Periods]:
     """The axes, each with a centre and a scale, and the periods that suit the expressions."""
     periods = Periods.suiting(domain.integers, expressions)
     breaks = _straight_breaks(map(periods.rewritten, expressions))
-    placed = itertools.zip_longest(domain.names, places, fillvalue=())
+    placed = zip(domain.names, places or itertools.repeat((0.0, 1.0)))
     return [Axis.of(domain, name, *place).cut_for(breaks) for name, place in placed], periods
 
 
@@ -196,6 +196,10 @@ class Cells:
         farthest = _FARTHEST ** (1 / max(extents.count(math.inf), 1))
         levels = (axis.level_of(min(extent, farthest)) for axis, extent in zip(ranged, extents))
         return max(levels, default=0)
+
+    @property
+    def is_one_integer(self) -> bool:
+        return len(self.axes) == len(self.periods.of) == 1
 
     @property
     def is_whole(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,18 @@ import numpy as np
 from mce.errors import InputError
 from mce.language.expression.literals import as_floats
 from mce.language.expression.printing import value_text
+from mce.quadrature.density import WORST_ERROR
+from mce.quadrature.discrete.cells import Cells
 from mce.quadrature.discrete.encoding import codes_of, has_labels
+from mce.quadrature.discrete.nodes import Nodes
 from mce.quadrature.discrete.runs import partial_sums
-from mce.quadrature.distribution import Distribution, Piecewise
+from mce.quadrature.distribution import BEYOND_FLOATS, Distribution, Piecewise
+from mce.quadrature.domain import Domain
 from mce.quadrature.outcomes import positions_of
+
+# For a cdf's far tails, the log mass may vary this much over a cell, down to the least float.
+_STEEPEST, _LEAST_LOG = 6.0, -720.0
+_MOST_TAIL_CELLS = 20_000
 
 
 class Runs(Piecewise):
@@ -44,6 +52,42 @@ class Runs(Piecewise):
             return 2 * (x - first) / (last - first) - 1, 2 / (last - first)
         count, rest = np.divmod(x - first, self._stride)
         return (count + (side < 0)) * self._steps[piece] - 1, self._steps[piece] * (rest == 0)
+
+
+def runs_along(at: int, cells: Cells, domain: Domain, log_masses: Callable[..., Any]) -> Runs:
+    """The distribution of one variable, from cells that resolve the density."""
+    ends, series, unit, total = [], [], np.eye(cells.order)[0], 0.0
+    for block in Nodes(cells if len(cells.axes) > 1 else _with_tails(cells, log_masses)).blocks:
+        part, masses = block.cells, np.exp(log_masses(block))
+        held, total = block.flat(masses).any(axis=1), total + masses.sum()
+        ends.append(np.array([part.first[held, at], part.last[held, at]]))
+        if at in block.along:
+            axis = block.along.index(at)
+            heights = block.lines(masses, axis).sum(axis=1, keepdims=True) / 2
+            heights *= 1.0 if part.continuous[at] else 1 - 1 / part.size[:, at, None, None]
+            series.append((heights @ block.of_runs(axis, "series"))[held, 0].T)
+        else:
+            series.append(np.outer(unit, block.flat(masses)[held].sum(axis=1)))
+    lo, hi = support = domain.ends[at]
+    if 1 - total > WORST_ERROR / 100 and np.isinf(lo + hi):  # a slow tail, beyond the floats
+        ends.append(np.full((2, 1), np.copysign(BEYOND_FLOATS, lo + hi)))
+        series.append(np.outer(unit, 1 - total))
+    stride = 0.0 if cells.continuous[at] else cells.strides[at]
+    return Runs(domain.names[at], support, np.hstack(ends), np.hstack(series), stride)
+
+
+def _with_tails(cells: Cells, log_masses: Callable[..., Any]) -> Cells:
+    """The cells carried on for as long as masses are floats, and cut so that tails keep digits."""
+    while len(cells) < _MOST_TAIL_CELLS:
+        highest, lowest = Nodes(cells).extremes(log_masses)
+        counts = highest > _LEAST_LOG
+        if cells.depth < cells.deepest and counts[cells.shell == cells.depth].any():
+            cells = cells.joined(cells.shells(2 * cells.depth))
+        elif (flags := (counts & (highest > lowest + _STEEPEST))[:, None] & cells.splittable).any():
+            cells = cells.refined(flags)
+        else:
+            break
+    return cells
 
 
 class Mixture(Distribution):

@@ -47,7 +47,7 @@ class Block(Interpolants):
             name, weights = cells.axes[at].name, np.log(self.of_runs(axis, "weights"))
             self.columns[name] = self.columns[name] + offsets.reshape(-1, *shape)
             self.log_weight = self.log_weight + weights.reshape(-1, *shape)
-        for at in np.flatnonzero(cells.strides > 1):
+        for at in np.flatnonzero(cells.strides > 1).tolist():
             self.columns[residue_name(cells.axes[at].name)] = self.spread(cells.residue[:, at])
         self.points = Points({name: Split(x) for name, x in self.columns.items()}, precise=False)
 
@@ -93,6 +93,15 @@ class Block(Interpolants):
                 box[axis.name] = lo + 4 * np.spacing(abs(lo)), hi - 4 * np.spacing(abs(hi))
         return box
 
+    def bounds_of_sum(self, total: Any, parts: list[Any]) -> Range:
+        """No logarithm is resolved in a cell that spans decades, so any interpolant has to do.
+
+        The parts' errors count too, where they cancel at the nodes.
+        """
+        cancelled = sum(map(self.roughness, parts)) - self.roughness(total, 0.0)
+        (lo, hi), margin = self.bounds(total, np.inf), 10 * np.maximum(cancelled, 0.0)
+        return lo - margin, hi + margin
+
     def _transformed(self, values: Any, axis: int, count: int | None = None) -> np.ndarray:
         matrices = self.of_runs(axis, "controls")[..., :count]
         return (self.lines(values, axis) @ matrices).transpose(2, 0, 1)
@@ -123,13 +132,21 @@ class Nodes:
         return self.gather(lambda b: b.logs(node)[0]), self.gather(lambda b: b.logs(node)[1])
 
     @cached_property
-    def log_weights(self) -> np.ndarray:
+    def log_weight(self) -> np.ndarray:
         return self.gather(lambda block: block.log_weight)
 
     @cached_property
     def coordinates(self) -> np.ndarray:
         """The nodes as plain numbers, a row per variable."""
         return np.array([self.values(Variable(axis.name)) for axis in self.cells.axes])
+
+    def extremes(self, log_masses: Callable[[Block], np.ndarray]) -> np.ndarray:
+        """Per cell, the logarithms of its mass if it were all like its highest or lowest node."""
+        found = np.empty((2, len(self.cells)))
+        for block in self.blocks:
+            logs = block.flat(log_masses(block) - block.log_weight) + block.log_volume[:, None]
+            found[:, block.rows] = logs.max(axis=1), logs.min(axis=1)
+        return found
 
     def nearest(self, chosen: np.ndarray, domain: Domain) -> tuple[int, str]:
         """Of the chosen nodes, the one nearest to the origin, and its place in words."""

@@ -7,17 +7,20 @@ own, so that what remains is smooth and stays right where floats no longer tell 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from operator import is_
 
-from mce.language.expression.nodes import Expression, Variable
+from mce.asymptotics import ACROSS, Path, T
+from mce.language.expression.nodes import Expression, Variable, as_expression
 from mce.language.expression.trees import substitute
 from mce.quadrature.points import whole_power
-from mce.quadrature.singularities import coefficients, nodes_of
+from mce.quadrature.singularities import coefficients, degree, nodes_of
 
 # Each residue class has cells of its own. Past this many, a period is treated as a run of jumps.
 MOST_CLASSES = 400
+# Phases are followed to infinity one by one, up to this many, and an angle to within this much.
+_MOST_PHASES, _NEAR_A_PHASE = 64, 1e-9
 
 
 def residue_name(name: str) -> str:
@@ -43,8 +46,15 @@ class Periods:
             found.of = joint if math.prod(joint.values()) <= MOST_CLASSES else found.of
         return found
 
+    @property
+    def _is_idle(self) -> bool:
+        return max(self.of.values(), default=1) == 1
+
+    def _admits(self, own: dict[str, int]) -> bool:
+        return not any(self.of[name] % period for name, period in own.items())
+
     def rewritten(self, node: Expression) -> Expression:
-        if not node.args or max(self.of.values(), default=1) == 1:
+        if not node.args or self._is_idle:
             return node
         if id(node) not in self._rewritten:
             self._rewritten[id(node)] = node, self._rewrite(node)
@@ -52,7 +62,7 @@ class Periods:
 
     def _rewrite(self, node: Expression) -> Expression:
         own = self._own(node)
-        if not own or any(self.of[name] % period for name, period in own.items()):
+        if not own or not self._admits(own):
             args = tuple(map(self.rewritten, node.args))
             return node if all(map(is_, args, node.args)) else node.with_args(args)
         residues = {name: Variable(residue_name(name)) for name in own}
@@ -78,6 +88,47 @@ class Periods:
             first, last = first.args
         period = _stride(first) * _divisor(last)
         return dict.fromkeys(node.names, period) if period else {}
+
+
+class Phases(Periods):
+    """Freezes every part that repeats, however long its period, for the sake of a series.
+
+    A sine of a linear angle comes back as near as one likes to each of its values, and with bounded
+    gaps. So a series that diverges near any one phase diverges.
+    """
+
+    def __init__(self, integers: Iterable[str]) -> None:
+        super().__init__(dict.fromkeys(integers, 1))
+        self._count = 1
+
+    @property
+    def are_all(self) -> bool:
+        """Whether `along` reaches every phase of what has been rewritten."""
+        return self._count <= _MOST_PHASES
+
+    @property
+    def _is_idle(self) -> bool:
+        return not self.of
+
+    def _admits(self, own: dict[str, int]) -> bool:
+        self._count = math.lcm(self._count, *own.values())
+        return True
+
+    def _rewrite(self, node: Expression) -> Expression:
+        is_wave = node.op in ("sin", "cos") and node.names <= self.of.keys()
+        if not is_wave or degree(node.args[0]) != 1 or self._own(node):
+            return super()._rewrite(node)
+        self._count *= _MOST_PHASES + 1
+        angle = substitute(node.args[0], {name: Variable(residue_name(name)) for name in self.of})
+        return node.with_args((angle + _NEAR_A_PHASE * ACROSS,))
+
+    def along(self, path: Path) -> Iterator[Path]:
+        """The path at each of some phases, which are those of its first whole points."""
+        for step in range(1, min(self._count, _MOST_PHASES) + 1):
+            start = {T.name: float(step), ACROSS.name: 0.0}
+            places = {name: path[name] for name in self.of if self._count > 1}
+            points = {n: float(substitute(as_expression(at), start)) for n, at in places.items()}
+            yield {**path, **{residue_name(n): float(round(at)) for n, at in points.items()}}
 
 
 def _divisor(node: Expression) -> int:

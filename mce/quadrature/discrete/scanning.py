@@ -16,8 +16,8 @@ _SCANNED_SHARE, _SCANNED_REACH = 0.012, 1e9
 _BULK = 6.0
 
 
-def has_function(expression: Expression) -> bool:
-    return any(map(is_sampled, nodes_of([expression])))
+def has_function(expressions: list[Expression]) -> bool:
+    return any(map(is_sampled, nodes_of(expressions)))
 
 
 def scanning(cells: Cells, centre: float = math.nan, spread: float = 0.0) -> Cells:

@@ -24,7 +24,7 @@ class SlicedDensity(Density):
         self._rule, self.slices = rule, rule.slices
         terms = [piece.of(expression) for piece in self.slices]
         self.parts = [
-            None if term.op == "constant" and not term.detail else part.independent(term, tolerance)
+            None if _is_zero(term) else part.independent(term, tolerance)
             for part, term in zip(rule.parts, terms)
         ]
 
@@ -79,49 +79,25 @@ class SlicedDensity(Density):
         error = np.where(np.less(errors, 1e-3), np.maximum(weights, shares) * errors, errors).sum()
         return Moments(float(np.sum(masses)), weights @ means, size, float(error), negative)
 
-    def _weighted(self, value: Callable[[Slice, Any], float]) -> float:
-        """The mean of a value for each slice. An infinite one counts however rare its slice is."""
-        values = [(value(piece, part), weight) for piece, part, weight in self._occupied]
-        return float(sum(weight * v if np.isfinite(v) else v for v, weight in values))
+    def _weighted(self, mean: Callable[[Density, Expression], float], node: Expression) -> float:
+        """The mean of the slices' own means. An infinite one counts however rare its slice is."""
+        found = [(mean(part, piece.of(node)), weight) for piece, part, weight in self._occupied]
+        return float(sum(weight * own if np.isfinite(own) else own for own, weight in found))
 
     def mean(self, feature: Expression) -> float:
-        def on_slice(piece: Slice, part: Any) -> float:
-            own = piece.of(feature)
-            return part.mean(own) if own.names else float(own)
+        return self._weighted(
+            lambda part, own: part.mean(own) if own.names else float(own), feature
+        )
 
-        return self._weighted(on_slice)
+    def mean_log(self, expression: Expression) -> float:
+        return self._weighted(lambda part, own: part.mean_log(own), expression)
 
-    def entropy(self) -> float:
-        return self._weighted(lambda _, part: part.entropy() + self.log_mass - part.log_mass)
+    def excess(self, log_ratio: Expression) -> float:
+        return self._weighted(lambda part, own: part.excess(own), log_ratio)
 
-    def divergence(self, other: Any) -> float:
-        others = self._matching(other)
-        normaliser = other.log_mass if other.log_mass < np.inf else 0.0
-
-        def on_slice(piece: Slice, part: Any) -> float:
-            if (match := others.get(str(piece))) is None or match.log_mass < NO_MASS:
-                return np.inf
-            log_weight = (match.log_mass if match.log_mass < np.inf else 0.0) - normaliser
-            return part.divergence(match) + part.log_mass - self.log_mass - log_weight
-
-        return self._weighted(on_slice)
-
-    def distance(self, other: Any) -> float:
-        """The total variation, or a little more where slices differ in both weight and shape."""
-        others, common = self._matching(other), 0.0
-        for piece, part, weight in self._occupied:
-            if (match := others.get(str(piece))) is not None and match.log_mass > NO_MASS:
-                shared = min(weight, float(np.exp(match.log_mass - other.log_mass)))
-                common += shared * (1 - part.distance(match)) if shared > 1e-17 else shared
-        return max(1 - common, 0.0)
-
-    def _matching(self, other: Any) -> dict[str, Any]:
-        if (
-            not isinstance(other, SlicedDensity)
-            or other.slices[0].values.keys() != self.slices[0].values.keys()
-        ):
-            other = self.like(other.expression)
-        return {str(piece): part for piece, part in other._present}
+    def has_mass_outside(self, expression: Expression) -> bool:
+        parts = [(piece.of(expression), part) for piece, part, _ in self._occupied]
+        return any(_is_zero(own) or part.has_mass_outside(own) for own, part in parts)
 
     def _marginal(self, name: str) -> Any:
         levels = dict(self.domain.levels)
@@ -148,10 +124,7 @@ class SlicedDensity(Density):
         draws = np.empty((len(self.domain.names), count))
         for at in np.unique(chosen).tolist():
             (piece, part, _), places = self._occupied[at], np.flatnonzero(chosen == at)
-            own = part.random_points if isinstance(part, Density) else part.draw
-            columns = {**piece.values, **dict(zip(piece.domain.names, own(len(places), rng)))}
-            for row, name in zip(draws, self.domain.names):
-                row[places] = columns[name]
+            draws[:, places] = piece.lifted(part.random_points(len(places), rng))
         return draws
 
     def undefined_at(self) -> str | None:
@@ -161,3 +134,7 @@ class SlicedDensity(Density):
     def negative_at(self, negligible: float) -> str | None:
         found = ((piece, part.negative_at(negligible)) for piece, part in self._present)
         return next((f"{piece}, {words}" for piece, words in found if words is not None), None)
+
+
+def _is_zero(node: Expression) -> bool:
+    return node.op == "constant" and not node.detail

@@ -11,8 +11,9 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression
-from mce.proof.pass_rule import STRICT, Limit
+from mce.proof.pass_rule import Limit
 from mce.quadrature.base_rule import Rule
+from mce.quadrature.density import NO_MASS
 from mce.quadrature.discrete.sliced_density import SlicedDensity
 from mce.quadrature.discrete.slices import Slice
 from mce.quadrature.domain import Domain
@@ -37,8 +38,6 @@ class SlicedEstimate:
 
 
 class SlicedRule(Rule):
-    """See `Rule` for what the methods promise."""
-
     domain: Domain
 
     def __init__(self, domain: Domain, slices: Sequence[Slice], rules: Sequence[Any]) -> None:
@@ -59,7 +58,7 @@ class SlicedRule(Rule):
         for piece in slices:
             own, aims = _hints(piece, features, targets)
             place = nearby.get(tuple(piece.values.items()))
-            if not abs(getattr(place, "log_mass", 0.0)) < 1e299:
+            if not abs(getattr(place, "log_mass", 0.0)) < -NO_MASS:
                 place = None
             rule = rule_for(piece.domain, own, piece.of(prior), aims, place)
             if piece.domain.where is None or _has_nodes(rule):
@@ -94,19 +93,10 @@ class SlicedRule(Rule):
 
     @property
     def limit(self) -> Limit:
-        return max(getattr(rule, "limit", STRICT) for rule in self.parts)
-
-    @property
-    def is_bounded(self) -> bool:
-        return all(rule.is_bounded for rule in self.parts)
+        return max(rule.limit for rule in self.parts)
 
     def points(self) -> np.ndarray:
-        points = np.empty((len(self.domain.names), len(self.log_weights)))
-        for piece, rule, span in zip(self.slices, self.parts, self._spans):
-            columns = {**piece.values, **dict(zip(piece.domain.names, rule.points()))}
-            for row, name in zip(points, self.domain.names):
-                row[span] = columns[name]
-        return points
+        return np.hstack([s.lifted(rule.points()) for s, rule in zip(self.slices, self.parts)])
 
     def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
         pairs = zip(self.slices, self.parts)

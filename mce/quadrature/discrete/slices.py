@@ -8,10 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from mce.language.expression.nodes import Constant, Event, Expression, add, join
+from mce.language.expression.nodes import Constant, Event, Expression, Variable, add, join
+from mce.language.expression.trees import substitute
+from mce.quadrature.discrete.cells import Cells
+from mce.quadrature.discrete.periods import Periods, residue_name
 from mce.quadrature.domain import Domain
 from mce.quadrature.outcomes import in_words
 from mce.quadrature.singularities import prepare
+
+# Far past 2**53, from where neighbouring whole numbers are one float.
+HORIZON = 2.0**62
 
 
 class Slice:
@@ -43,8 +49,16 @@ class Slice:
     def __str__(self) -> str:
         return in_words(self.whole, self.values)
 
+    def lifted(self, points: np.ndarray) -> np.ndarray:
+        """Points of the slice's own domain as points of the whole."""
+        columns = {**self.values, **dict(zip(self.domain.names, points))}
+        return np.array(np.broadcast_arrays(*[columns[name] for name in self.whole.names]))
+
     def of(self, node: Expression) -> Expression:
         """A prepared expression on this slice. What a false event switches off is gone."""
+        return self._folded(node)
+
+    def _folded(self, node: Expression) -> Expression:
         if node.names.isdisjoint(self.values):
             return node
         if id(node) not in self._known:
@@ -54,7 +68,7 @@ class Slice:
     def _substituted(self, node: Expression) -> Expression:
         if node.op == "variable":
             return Constant(self.values[node.detail])
-        args = tuple(map(self.of, node.args))
+        args = tuple(map(self._folded, node.args))
         if not any(arg.names for arg in args):
             return prepare(node.with_args(args))
         known = {at: float(arg) for at, arg in enumerate(args) if not arg.names}
@@ -71,6 +85,38 @@ class Slice:
         if node.op == "pow" and known.get(1) == 0:
             return Constant(1.0)
         return add(*args) if node.op == "add" else node.with_args(args)
+
+
+class Tail(Slice):
+    """One residue class of a lone integer, so far out that its sum is an integral.
+
+    Its variable counts the members of the class.
+    """
+
+    def __init__(self, whole: Domain, periods: Periods, residue: int) -> None:
+        self._periods, ((self._name, self._period),) = periods, periods.of.items()
+        super().__init__(whole, {residue_name(self._name): float(residue)})
+        ((lo, hi),) = whole.ends
+        self.domain = replace(
+            self.domain, ends=((lo / self._period, hi / self._period),), integers=()
+        )
+
+    def __reduce__(self) -> tuple:
+        return Tail, (self.whole, self._periods, *self.values.values())
+
+    def of(self, node: Expression) -> Expression:
+        node, member = super().of(self._periods.rewritten(node)), Variable(self._name)
+        return node if self._period == 1 else substitute(node, {self._name: self._period * member})
+
+
+def beyond_horizon(domain: Domain, cells: Cells) -> tuple[int, list[Tail]]:
+    """For a lone integer: the level of the shell at the horizon, and the tails past it."""
+    (axis,), (period,) = cells.axes, cells.periods.of.values()
+    lo, end = axis.span(level := axis.level_of(HORIZON))
+    sides = [(-np.inf, lo)] * (axis.lo < lo) + [(end, np.inf)] * (end < axis.end)
+    wholes = [replace(domain, ends=(side,)) for side in sides]
+    tails = [Tail(whole, cells.periods, residue) for whole in wholes for residue in range(period)]
+    return level, [tail for tail in tails if not tail.is_empty]
 
 
 def slices_of(domain: Domain, names: Sequence[str]) -> list[Slice]:

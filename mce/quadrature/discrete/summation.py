@@ -20,6 +20,8 @@ MOST_NODES = 2_500_000
 _MOST_ROUNDS = 250
 # The errors of all cells together may be this many times the tolerance.
 _CELLS_AT_TOLERANCE = 8
+# The most doubtful cells are cut first, this many at a time: a peak once found clears the rest.
+_SEARCHED = 32
 _NO_MASS = -1e300
 # The most shells that are added at a time to follow a tail.
 _MOST_NEW_SHELLS = 64
@@ -126,15 +128,19 @@ class Tally:
         return (self.hidden - self.log_unit - np.log(self.size)).max(axis=1)
 
     @property
+    def unseen(self) -> np.ndarray:
+        return np.exp(self._unseen)
+
+    @property
     def error(self) -> float:
         """The relative error on the cells."""
-        return float(self._rough.sum() + np.exp(self._unseen).sum())
+        return float(self._rough.sum() + self.unseen.sum())
 
     def flags(self, tolerance: float) -> np.ndarray:
         """Per cell and variable, whether to cut it there."""
         rough, free = self._rough, self.cells.splittable
         # Many small errors add up, so beyond some number of cells each is allowed less.
-        errors = np.sort(rough.max(axis=1) + np.exp(self._unseen))
+        errors = np.sort(rough.max(axis=1) + self.unseen)
         allowed = errors[errors.cumsum() > _CELLS_AT_TOLERANCE * tolerance].min(initial=np.inf)
         tolerance = min(tolerance, allowed / 2)
         flags = (rough > tolerance) & (rough >= rough.max(axis=1, keepdims=True) / 100)
@@ -144,7 +150,7 @@ class Tally:
         # While most of the mass may yet be found, what counts beside it cannot be told.
         suspects = np.where(flags.any(axis=1), self._unseen, -np.inf)
         if (finite := suspects[suspects < np.inf]).max(initial=0.0) > 50:
-            flags &= (suspects >= min(finite.max() / 2, np.sort(finite)[-8:][0]))[:, None]
+            flags &= (suspects >= min(finite.max() / 2, np.sort(finite)[-_SEARCHED:][0]))[:, None]
         return flags
 
     @cached_property
@@ -187,7 +193,7 @@ def examine(
             enclosure = Enclosure(block)
             for index, size in enumerate(_hidden(enclosure, density, features)):
                 found.hidden[block.rows, index] = size + block.log_volume
-            found.noted[np.ix_(block.rows, block.along)] = enclosure.axes
+            found.noted[block.rows[:, None], block.along] = enclosure.axes
     return found
 
 
@@ -221,14 +227,15 @@ def _hidden(enclosure: Enclosure, density: Expression, features: Sequence[Expres
 
 
 def summed(
-    cells: Cells,
+    start: Cells | Tally,
     density: Expression,
     features: Sequence[Expression],
     tolerance: float,
     enclosed: bool = True,
 ) -> Tally:
     """Sum over the cells, and further out while the tails count. The result knows its error."""
-    found, spent = examine(cells, density, features, enclosed), cells.node_count
+    found = start if isinstance(start, Tally) else examine(start, density, features, enclosed)
+    spent = found.cells.node_count
     for _ in range(_MOST_ROUNDS):
         cells, flags = found.cells, found.flags(tolerance)
         if (found.rim[1] >= 1).any() and found.rim[0].max() > 1e-3 and found.error < 1e-3:

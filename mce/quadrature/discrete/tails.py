@@ -1,91 +1,71 @@
-"""What lies past the last shell of a sum."""
+"""Whether a sum diverges, from the leading order of its terms along the ways to infinity."""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import permutations, product
 
 import numpy as np
 
 from mce.asymptotics import T, converges, leading_order
-from mce.asymptotics.paths import ACROSS, towards
 from mce.language.expression.nodes import Expression
-from mce.language.expression.trees import substitute
-from mce.quadrature.discrete.cells import Cells
-from mce.quadrature.discrete.periods import residue_name
+from mce.quadrature.approaches import Approaches, Tube
+from mce.quadrature.discrete.periods import Phases
 from mce.quadrature.discrete.summation import Tally
 from mce.quadrature.domain import Domain
-from mce.quadrature.mesh_rule import MeshRule
-from mce.quadrature.singularities import prepare
+from mce.quadrature.singularities import ONE
+from mce.quadrature.support import GENERIC, Support
 
 # The relative error of a density's constants, within which an exponent counts as on a threshold.
 _EXPONENT_ERROR = 1e-10
-# Far past 2**53, from where neighbouring whole numbers are one float.
-HORIZON = 2.0**62
-# Residue classes are followed to infinity one by one, up to this many.
-_MOST_CLASSES = 24
+# With no more than this share beyond the cells, a sum is only followed along the axes.
+_FADED = 1e-13
+# A ridge is looked for this far out, where its slope shows but its offset does not.
+_FAR = 1e15
 
 
-def divergent_signs(found: Tally, index: int, term: Expression) -> set[float]:
-    """The signs of the parts of a sum that are shown to be infinite; nan for one of either sign."""
-    cells, term = found.cells, found.cells.periods.rewritten(term)
-    signs = set()
-    for path, jacobian in _paths(cells, found.shares, wide=found.tails[index] > 1e-13):
-        if converges(term, path, _EXPONENT_ERROR, jacobian) is False:
-            order = leading_order(term, path, _EXPONENT_ERROR)
-            signs.add(math.nan if order is None or not order.sign else float(order.sign))
-    return signs
+def infinite_sums(
+    domain: Domain, found: Tally, terms: Sequence[Expression], start: int
+) -> dict[int, float]:
+    """Of a tally's sums from `start` on, those that are shown to be inf, -inf or, if both, nan."""
+    cells, support, infinite = found.cells, Support(domain), {}
+    # The variables that stay behind are held where the first shell with any mass has most.
+    best = np.lexsort([-found.top[:, 0], cells.shell, found.sizes[:, 0] == 0])[0]
+    base = cells.first[best] + cells.continuous * GENERIC * cells.size[best]
+    approaches, last = Approaches(support, terms, base[:, None]), cells.shell == cells.depth
+    axes = list(approaches.along_axes())
+    for index, term in list(enumerate(terms))[start:]:
+        tubes, phases, signs = list(axes), Phases(domain.integers), set()
+        frozen = phases.rewritten(term)
+        if len(base) > 1 and max(found.tails[index], found.unseen[last].sum()) > _FADED:
+            tubes += approaches.along_curves()
+            tubes += _ridges(support, term, base) if frozen is term else ()
+        for tube in tubes:
+            for path in phases.along(tube.path):
+                if converges(frozen, path, _EXPONENT_ERROR, tube.jacobian) is False:
+                    signs.add(getattr(leading_order(frozen, path, _EXPONENT_ERROR), "sign", 0))
+        infinity = sum((sign or math.nan) * math.inf for sign in signs)
+        # The phases that were left out may have the other sign.
+        is_mixed = (np.sign(infinity) * found.sums < found.sizes)[last, index].any()
+        if signs and (phases.are_all or not is_mixed):
+            infinite[index] = infinity
+    return infinite
 
 
-def _paths(cells: Cells, shares: np.ndarray, wide: bool) -> Iterator[tuple[Any, Any]]:
-    """Lines from the mode to infinity and to poles; if `wide`, sectors too. With their measures."""
-    best = shares.argmax()
-    mode = np.where(cells.continuous, (cells.first + cells.last)[best] / 2, cells.first[best])
-    lines: list[tuple[dict[str, Any], Any]] = []
-    ways = [[1.0] * (axis.end == math.inf) + [-1.0] * (axis.lo == -math.inf) for axis in cells.axes]
-    for axis, signs in zip(cells.axes, ways):
-        lines += [({axis.name: sign * T}, None) for sign in signs]
-        sides = ((pole, side) for pole in axis.poles for side in (1, -1))
-        inward = [(at, side) for at, side in sides if at != (axis.end if side > 0 else axis.lo)]
-        lines += [(dict(towards(axis.name, at, side)), None) for at, side in inward]
-    for (first, signs), (second, others) in itertools.combinations(zip(cells.axes, ways), 2):
-        for sign, other in itertools.product(signs, others) if wide else ():
-            for slope in (1 / 4, 1, 4):
-                across = other * slope * T * (1 + ACROSS / 2)
-                lines.append(({first.name: sign * T, second.name: across}, T))
-    names = [axis.name for axis in cells.axes]
-    classes = itertools.product(*[range(int(stride)) for stride in cells.strides])
-    for residues in itertools.islice(classes, _MOST_CLASSES):
-        fixed = mode + (np.array(residues) - cells.residue[best]) % cells.strides
-        if all(
-            value <= axis.end - (not axis.is_continuous) or axis.values is not None
-            for value, axis in zip(fixed, cells.axes)
-        ):
-            known = dict(zip(names, fixed.tolist()))
-            known |= {residue_name(name): float(r) for name, r in zip(names, residues)}
-            yield from (({**known, **moving}, jacobian) for moving, jacobian in lines)
+def _ridges(support: Support, term: Expression, base: np.ndarray) -> Iterator[Tube]:
+    """Rays on which a term is highest, as x**k*exp(-x)/factorial(k) is on x = k.
 
-
-def with_far_tail(found: Tally, index: int, term: Expression) -> tuple[float, float]:
-    """A slow sum over one variable, in its unit, and its error as a share of its size.
-
-    Where floats no longer tell neighbouring integers apart, the sum is an integral, which a mesh
-    can follow beyond the floats.
+    Each has an offset that is nothing special, so it stands for a band of its parallels.
     """
-    cells, term = found.cells, found.cells.periods.rewritten(term)
-    (axis,), (period,) = cells.axes, cells.strides
-    level = axis.level_of(HORIZON)
-    (lo, hi), near = axis.span(level), cells.shell <= level
-    total = size = error = 0.0
-    ends = [(-math.inf, lo)] * (axis.lo < lo) + [(hi, math.inf)] * (hi < axis.end)
-    for side, residue in itertools.product(ends, range(int(period))):
-        part = prepare(substitute(term, {residue_name(axis.name): residue}))
-        far = MeshRule.first(Domain((axis.name,), (side,)), (), part, None, None).independent(part)
-        if (share := np.exp(far.log_mass - found.log_unit[index]) / period) > 0:
-            total += math.copysign(share, far.mass)
-            size, error = size + share, error + share * far.error
-    weights = found.weights[near, index]
-    size += weights @ found.sizes[near, index]
-    return total + weights @ found.sums[near, index], error / size
+    names = support.names
+    for one, other in permutations(range(len(base)), 2):
+        for way, side in product(support.exits(names[one]), support.exits(names[other])):
+            points, slope = np.tile(base[:, None], 65), side
+            for width in 20.0 / 32.0 ** np.arange(12):
+                slopes = slope * np.exp(np.linspace(-width, width, 65))
+                points[one], points[other] = way * _FAR, np.round(slopes * _FAR)
+                logs = np.broadcast_to(support.at(points).logs(term)[0], 65)
+                slope = float(slopes[np.nan_to_num(logs, nan=-np.inf).argmax()])
+            ray = {names[one]: way * T, names[other]: slope * T + GENERIC}
+            yield Tube({**dict(zip(names, base.tolist())), **ray}, ONE, False)

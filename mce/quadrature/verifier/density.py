@@ -290,7 +290,7 @@ class MeshDensity(Density):
         def survey(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
             nodes = Nodes(mesh, list(closed().nodes[(mesh.lo == -np.inf).astype(int).T]))
             heights = np.exp(self.log_masses(nodes)).reshape(len(mesh), -1)
-            return heights.max(axis=1), heights.mean(axis=1)
+            return heights.max(axis=1), heights.min(axis=1)
 
         def propose(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             nodes = Nodes(mesh.take(cells), list(1 - rng.random((mesh.dimension, len(cells), 1))))

@@ -18,7 +18,7 @@ from mce.language.expression.nodes import Event, Expression, add
 from mce.language.expression.ranges import Range
 from mce.quadrature.intervals import enclose, operation_range
 from mce.quadrature.singularities import breaks, degree
-from mce.quadrature.verifier.interpolants import RESOLVED, SMOOTH, Interpolants
+from mce.quadrature.verifier.interpolants import RESOLVED, Interpolants
 
 # A peak counts as seen if some node is within this many e-folds of its top.
 _SEEN = 2.0
@@ -66,7 +66,7 @@ class Enclosure:
         cells, constant = self._cells, 0.0
         zero: Any = 0.0
         lo = hi = doubt = unseen = smooth = steady_hi = steady_lo = zero
-        count = 0
+        parts = []
         for base, power in _gathered(factors(node, 1.0)):
             if not base.names:
                 constant += power * self._cells.points.logs(base)[0]
@@ -75,7 +75,7 @@ class Enclosure:
             low, high = (bounds.lo, bounds.hi) if power > 0 else (bounds.hi, bounds.lo)
             values = values if power == 1 else power * values
             lo, hi = lo + power * low, _sum(hi, power * high)
-            doubt, count = doubt + abs(power) * bounds.doubt, count + 1
+            doubt = doubt + abs(power) * bounds.doubt
             if not np.all(is_smooth):  # near a zero its logarithm has no interpolant
                 excess = np.where(is_smooth, 0.0, power * high - cells.greatest(values))
                 self._note(excess > _SEEN, values)
@@ -84,11 +84,11 @@ class Enclosure:
                 steady_lo = steady_lo + np.where(is_smooth, 0.0, power * low)
                 values = np.where(cells.spread(is_smooth), values, 0.0)
             smooth = smooth + values
-        if not count:
+            parts.append(values)
+        if not parts:
             return Bounds(constant, constant)
-        if count > 1:  # steep factors may all but cancel, as a prior and its tilt do
-            least, seen = cells.seen(smooth)
-            low, high = cells.bounds(smooth, 1 + 1e-9 * abs(seen) + SMOOTH * (seen - least))
+        if len(parts) > 1:  # steep factors may all but cancel, as a prior and its tilt do
+            low, high = cells.bounds_of_sum(smooth, parts)
             lo, hi = np.fmax(lo, low + steady_lo - doubt), np.fmin(hi, high + steady_hi + doubt)
         seen = cells.greatest(smooth)
         is_hidden = np.nan_to_num(hi - steady_hi - seen) + unseen > _SEEN + 1e-6 * abs(seen)

@@ -21,7 +21,7 @@ _SAFETY = 3.0
 # Between the first node and the anchor, it is this many times more.
 _EXTRAPOLATION = 10.0
 # An interpolant bounds nothing unless its error is less than this share of its range.
-SMOOTH = 5e-3
+_SMOOTH = 5e-3
 # A value at the anchor that is this small a share of the others is a zero that has been rounded.
 _ROUNDED = 1e-12
 # A logarithm is resolved if its interpolant is good to this.
@@ -119,13 +119,17 @@ class Interpolants(ABC):
                 is_known &= np.equal(*self.seen(sign))
             return np.where(is_known, lo, np.nan), np.where(is_known, hi, np.nan)
         size = np.maximum(least, -greatest)
-        is_known = error <= SMOOTH * (greatest - least) + 1e-9 * abs(size)
+        is_known = error <= _SMOOTH * (greatest - least) + 1e-9 * abs(size)
         lo, hi = np.where(is_known, lo, -np.inf), np.where(is_known, hi, np.inf)
         if in_either_scale and ((size > 0) & ~(error < 0.01 * size)).any():
             low, high = np.exp(self.bounds(np.log(abs(values)), RESOLVED))
             lo = np.fmax(lo, np.where(least > 0, low, np.where(greatest < 0, -high, np.nan)))
             hi = np.fmin(hi, np.where(least > 0, high, np.where(greatest < 0, -low, np.nan)))
         return lo, hi
+
+    def bounds_of_sum(self, total: Any, parts: list[Any]) -> Range:
+        """Bounds on the logarithm of a product; nan where it is not resolved."""
+        return self.bounds(total, 1 + 1e-9 * abs(self.greatest(total)))
 
     def roughness(self, values: Any, share: float = 1e-2) -> np.ndarray:
         """The highest coefficients, where they exceed a `share` of the range."""

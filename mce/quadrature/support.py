@@ -8,11 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mce.continuous.system import System
 from mce.language.expression.nodes import Event, Expression, Variable, join
-from mce.quadrature.discrete.periods import Periods, residue_name
+from mce.quadrature.domain import Domain
 from mce.quadrature.points import Points, Split
-from mce.quadrature.rule import Domain, prepare
+from mce.quadrature.singularities import prepare
 
 # A share of an interval at which no round number lies.
 GENERIC = 0.4871392896287468
@@ -20,16 +19,14 @@ GENERIC = 0.4871392896287468
 
 @dataclass(frozen=True)
 class Support:
-    """The domain, within the event `prior` if there is one. Points have a row per variable."""
+    """The domain, `within` some further events. Points have a row per variable."""
 
     domain: Domain
-    prior: Expression | None = None
-    links: tuple[Expression, ...] = ()  # events that tie residues to their integers
+    within: tuple[Expression, ...] = ()
 
     @staticmethod
-    def of(system: System) -> Support:
-        is_needed = system.divergence.needs_support
-        return Support(system.domain, nonzero(system.prior) if is_needed else None)
+    def of(domain: Domain, density: Expression) -> Support:
+        return Support(domain, () if (event := _nonzero(density)) is None else (event,))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,43 +37,33 @@ class Support:
         """The variables whose single values have mass."""
         return frozenset((*self.domain.integers, *self.domain.listed))
 
-    def events(self, with_floors: bool = True) -> list[Expression]:
-        floors = [prepare(floor >= 0.0) for floor in self.domain.floors if with_floors]
-        events = self.domain.where, self.prior, *floors
-        return [event for event in events if event is not None]
+    @cached_property
+    def ends(self) -> dict[str, tuple[float, float]]:
+        return dict(zip(self.names, self.domain.ends))
 
-    def by_residues(self, features: Sequence[Expression]) -> tuple[Support, Sequence[Expression]]:
-        """With a variable for each integer's residue, which periodic parts such as k % 2 read."""
-        domain = self.domain
-        events = [node for node in (domain.where, self.prior, *domain.floors) if node is not None]
-        periods = Periods.suiting(domain.integers, [*features, *events])
-        moduli = {name: period for name, period in periods.of.items() if period > 1}
-        if not moduli:
-            return self, features
-        where, prior = (
-            None if e is None else periods.rewritten(e) for e in (domain.where, self.prior)
-        )
-        links = [
-            Variable(name) % m - Variable(residue_name(name)) == 0 for name, m in moduli.items()
-        ]
-        domain = replace(
-            domain,
-            names=(*domain.names, *map(residue_name, moduli)),
-            ends=(*domain.ends, *[(0, m - 1) for m in moduli.values()]),
-            levels=(
-                *domain.levels,
-                *[(residue_name(k), tuple(range(m))) for k, m in moduli.items()],
-            ),
-            where=where,
-            floors=tuple(map(periods.rewritten, domain.floors)),
-        )
-        return Support(domain, prior, tuple(links)), list(map(periods.rewritten, features))
+    @cached_property
+    def box(self) -> np.ndarray:
+        """The lower and the upper corner, as points."""
+        return np.array(self.domain.ends, float).T[:, :, None]
+
+    @cached_property
+    def edges(self) -> list[Expression]:
+        """The events that bound it, other than the domain's floors."""
+        return [event for event in (self.domain.where, *self.within) if event is not None]
+
+    @cached_property
+    def events(self) -> list[Expression]:
+        return [*self.edges, *[prepare(floor >= 0.0) for floor in self.domain.floors]]
+
+    def exits(self, name: str) -> list[float]:
+        """The signs with which a variable can tend to infinity."""
+        return [way for way, end in zip((-1.0, 1.0), self.ends[name]) if np.isinf(end)]
 
     def gaps(self) -> list[Expression]:
         """The distances from the intervals' finite ends, which are positive inside."""
         return [
             sign * (Variable(name) - end)
-            for name, ends in zip(self.names, self.domain.ends)
+            for name, ends in self.ends.items()
             for sign, end in zip((1.0, -1.0), ends)
             if np.isfinite(end)
         ]
@@ -93,11 +80,9 @@ class Support:
     @cached_property
     def samples(self) -> np.ndarray:
         """Three points of the box that are not far out, and at no round number."""
-        least, most = np.array(self.domain.ends, float).T[:, :, None]
-        lo, hi = (
-            np.maximum(least, np.minimum(most, 0) - 3),
-            np.minimum(most, np.maximum(least, 0) + 3),
-        )
+        least, most = self.box
+        lo = np.maximum(least, np.minimum(most, 0) - 3)
+        hi = np.minimum(most, np.maximum(least, 0) + 3)
         shares = np.outer(np.arange(1, len(lo) + 1), [1, 1.7, 0.3]) * GENERIC % 1
         points = zip(self.names, lo + shares * (hi - lo))
         return np.array([self.snapped(name, row, -1) for name, row in points])
@@ -113,28 +98,28 @@ class Support:
         return Points({name: Split(row) for name, row in zip(self.names, points)}, precise=False)
 
     def values(self, expressions: Sequence[Expression], points: np.ndarray) -> np.ndarray:
-        table, at = np.empty((len(expressions), points.shape[1])), self.at(points)
-        for row, expression in zip(table, expressions):
-            row[:] = at.number(expression)
+        """A row per expression; or for a single point, a value."""
+        table, at = np.empty((len(expressions), *points.shape[1:])), self.at(points)
+        for row, expression in enumerate(expressions):
+            table[row] = at.number(expression)
         return table
 
     def holds(self, points: np.ndarray) -> np.ndarray:
-        lo, hi = np.array(self.domain.ends, float).T[:, :, None]
-        is_in_box = ((lo <= points) & (points <= hi)).all(axis=0)
-        return is_in_box & (self.values([*self.events(), *self.links], points) == 1).all(axis=0)
+        is_in_box = ((self.box[0] <= points) & (points <= self.box[1])).all(axis=0)
+        return is_in_box & (self.values(self.events, points) == 1).all(axis=0)
 
 
-def nonzero(node: Expression) -> Expression | None:
+def _nonzero(node: Expression) -> Expression | None:
     """An event outside which an expression is 0, by its tree: values that underflow are not 0."""
     if isinstance(node, Event):
         return node
     if node.op == "maximum" and node.args[1].op == "constant" and node.args[1].detail == 0:
         return prepare(node.args[0] > 0.0)
     if node.op in ("mul", "add"):
-        parts = [nonzero(arg) for arg in node.args]
+        parts = [_nonzero(arg) for arg in node.args]
         events = [part for part in parts if part is not None]
         if not events or (node.op == "add" and len(events) < len(parts)):
             return None
         return events[0] if len(events) == 1 else join("and" if node.op == "mul" else "or", events)
     is_root = node.op == "pow" and node.args[1].op == "constant" and node.args[1].detail > 0
-    return nonzero(node.args[0]) if is_root or node.op in ("div", "neg", "abs", "sqrt") else None
+    return _nonzero(node.args[0]) if is_root or node.op in ("div", "neg", "abs", "sqrt") else None
