@@ -203,6 +203,7 @@ def test_an_ascii_terminal_gets_plain_text_and_no_escape_codes():
 
 def test_starting_imports_nothing_heavy():
     heavy = {"cvxpy", "matplotlib", "pandas", "pyarrow", "scipy.optimize", "scipy.stats"}
+    heavy |= {"mce.files.csv_table", "mce.parameters", "mce.sweeps", "mce.symbolic"}
     command = [sys.executable, "-c", "import sys, mce.cli; print(*sys.modules)"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert not heavy & set(loaded)
