@@ -114,3 +114,14 @@ def test_masses_too_light_for_a_large_power_still_follow_their_prior(alpha, shar
     known = [mce.P(x == 6) == share, *[mce.Ratio(1e-3, 5)] * capped]
     found = Problem(x, known, prior, Power(alpha)).solve()
     assert_allclose(found.p[:5], (1 - share) * prior[:5] / 15, rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_conic_engine_alone_when_nearly_all_masses_are_zero(seed):
+    rng = np.random.default_rng(seed)
+    data, prior = rng.normal(size=(400, 2)), rng.lognormal(size=400)
+    scores, sample = data.sum(axis=1), mce.Sample(data)
+    truth = prior * np.maximum(scores - np.sort(scores)[-7], 0) ** 5
+    truth /= truth.sum()
+    problem = Problem(sample, [mce.E(sample[:, :]) == truth @ data], prior, Power(1.2))
+    assert_allclose(problem.solve(method="conic").p, truth, atol=1e-6)

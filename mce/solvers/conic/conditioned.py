@@ -106,7 +106,7 @@ def _solved(
         copy = Copy(sets, block)
         tie = copy.embedding @ form.u - unit * copy.p == 0
         form.add([tie, *copy.constraints])
-    if not run(form.problem, solver, attempt.step):
+    if not run(form.problem, solver, attempt.step, is_retry=attempt != _ATTEMPTS[0]):
         return []
 
     duals = [mix @ np.ravel(form.rows[name].dual_value) for name, mix in mixes.items()]

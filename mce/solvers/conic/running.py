@@ -33,13 +33,15 @@ def _usable(solver: Any) -> bool:
     return cp.ExpCone in solver.SUPPORTED_CONSTRAINTS and solver.is_installed()
 
 
-def run(problem: cp.Problem, solver: str, step: float = 0.8) -> bool:
+def run(problem: cp.Problem, solver: str, step: float = 0.8, is_retry: bool = False) -> bool:
     """Solve as tightly as the solver allows, and say whether it left values to be judged."""
     options: dict[str, Any] = {}
     if solver == "CLARABEL":
         options = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-12)
         options |= {"max_step_fraction": step, "static_regularization_constant": 1e-12}
         options["accept_unknown"] = True
+        if is_retry:  # short steps switch to a dual scaling, which stalls when most masses are 0
+            options["min_switch_step_length"] = 1e-3
     elif solver == "SCS":
         options = {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 50_000}
     # Not `solve`, which warns of inaccuracy: the certificate measures that, and a filter for the
