@@ -13,6 +13,7 @@ import numpy as np
 
 import mce
 from benchmarks.corpus.grids import Grid, Rule
+from benchmarks.corpus.rounding import is_optimal_as_stated
 
 Feature = Callable[..., Any]
 
@@ -112,7 +113,13 @@ def planted(
             return f"certified at {reported:.1e}"
         masses, allowed = solution.pdf(*rule.points) * rule.weights, max(_RESIDUAL, 10 * reported)
         misses = {"the mass": (abs(masses.sum() - 1), allowed)}
-        misses["the density"] = abs(masses - truth).sum() / 2, max(_VARIATION, reported**0.5)
+        distance, near = abs(masses - truth).sum() / 2, max(_VARIATION, reported**0.5)
+        is_plain = "direction" not in options and all(row == Mean(row.feature) for row in rows)
+        stated = [row.feature for row in rows], [mean for mean, _ in moments], rule.points
+        if not (
+            distance > near and is_plain and is_optimal_as_stated(*stated, truth, masses, near)
+        ):
+            misses["the density"] = distance, near
         for index, (row, (mean, spread)) in enumerate(zip(rows, moments)):
             if not row.slack:
                 miss = abs(row.moments(rule, masses)[0] - mean) / (spread + 1e-4 * abs(mean) or 1)
