@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from mce.language.lowering.linear import Cells
 from mce.program.arrays import Array
 from mce.spaces import Sample
 from mce.spaces.columns import BLOCK, code_dtype
-from mce.spaces.priors import log_weights
+from mce.spaces.priors import log_weights, values_on
 from mce.spaces.tables import RowSubset
 
 # With fewer rows, over all members of a batch, a solve is no slower than finding the groups.
@@ -32,9 +33,11 @@ _PROBED = 128
 _COMBINATIONS_PER_ROW = 4
 # Merging pays if it leaves at most this share of the rows.
 _MOST_KEPT = 0.7
-# The range of log weights that can be added up as floats; and the range within which no weight is
-# so small that a divergence with a pole would share out its group's mass in another way.
-_RANGE, _RANGE_WITH_POLE = 600.0, 20.0
+# The range of log weights that can be added up as floats.
+_RANGE = 600.0
+# Under a divergence with a pole, a weight below this share of the largest total may take more than
+# its share of its group's mass.
+_LEAST_WITH_POLE = 1e-12
 
 
 @dataclass
@@ -84,25 +87,22 @@ class Groups:
 
     def weighed(self, model: Model, params: Params, batch: int = 1) -> Merging | None:
         """The groups under the model's prior, unless its range is too wide for them."""
-        logs = log_weights(model.space, model.prior, params, batch=batch > 1)
-        if logs is None:
+        if model.prior is None:
             return Merging(self, None, self.sizes[None].astype(float), np.zeros((1, 1)))
-        logs = logs.reshape(len(logs), -1).T
-        peak, least = logs.max(axis=1, keepdims=True), logs.min(axis=1, keepdims=True)
-        has_pole = model.direction.has_pole
-        if not has_pole and least.min() == -np.inf:
-            least = np.where(logs > -np.inf, logs, peak).min(axis=1, keepdims=True)
-        if (peak - least).max() > (_RANGE_WITH_POLE if has_pole else _RANGE):
+        weights, log_unit = _weights(model, params, batch)
+        if weights is None or not weights.min() >= 0:
             return None
-        if least.min() > -_RANGE and peak.max() < _RANGE:
-            peak = np.zeros((1, 1))
-        weights = np.exp(logs - peak if peak.any() else logs, order="C")
         totals = np.zeros((len(weights), len(self.sizes)))
         for rows in _runs(len(self.of_row), len(self.sizes)):
             group = self.of_row[rows].astype(np.intp)
             for total, member in zip(totals, weights[:, rows]):
                 total += np.bincount(group, member, len(total))
-        return Merging(self, weights, totals, peak)
+        peak, least = totals.max(axis=1), totals.min(where=totals > 0, initial=np.inf)
+        if not (peak.min() > 0 and least > math.exp(-_RANGE) and peak.max() < math.exp(_RANGE)):
+            return None
+        if model.direction.has_pole and (weights.min(axis=1) < _LEAST_WITH_POLE * peak).any():
+            return None
+        return Merging(self, weights, totals, log_unit)
 
 
 @dataclass
@@ -133,6 +133,19 @@ class Merging:
         if self.weights is None:
             return self.groups.sizes
         return np.bincount(self.groups.of_row, self.weights[0] > 0)
+
+
+def _weights(model: Model, params: Params, batch: int) -> tuple[Array | None, Array]:
+    """The prior as (batch, rows) if floats can hold it, and the logarithm of its unit."""
+    if isinstance(model.prior, np.ndarray) and model.prior.dtype.kind == "f":
+        weights = values_on(model.space, model.prior, params, "prior", batch=batch > 1)
+        return weights.reshape(len(weights), -1).T, np.zeros((1, 1))
+    logs = cast(Array, log_weights(model.space, model.prior, params, batch=batch > 1))
+    logs = logs.reshape(len(logs), -1).T
+    peak = logs.max(axis=1, keepdims=True)
+    logs = logs - peak
+    fits = logs.min(where=logs > -np.inf, initial=0) > -_RANGE
+    return np.exp(logs, order="C") if fits else None, peak
 
 
 def _repeating_columns(model: Model, scope: Sample) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -12,13 +13,15 @@ from mce.backends import backend_for
 from mce.compiling.finite import compile_finite
 from mce.compiling.merging import Groups
 from mce.compiling.model import Model, Params, members_of
+from mce.compiling.operators import Ground
 from mce.compiling.pieces import pieces_of
 from mce.errors import Error, InputError
+from mce.finite import FiniteSolution
 from mce.finite.presolve import evident_clash
 from mce.finite.solving import masses_of
 from mce.language.lowering.linear import Caps, Row
 from mce.program.arrays import Array
-from mce.results.fit import binding_rows, user_weights
+from mce.results.fit import Certificate, Fit, binding_rows, user_weights
 from mce.solvers import newton
 from mce.spaces.measure import is_swept
 
@@ -106,10 +109,12 @@ class Run:
 
 @dataclass
 class Batch:
-    """Arrays with a leading axis for the members. They hold only where `solved` is true."""
+    """Members that were certified together, at these `positions`. Arrays have a row for each.
 
-    solved: Array
-    p: Array
+    A continuous sweep has `mce.continuous.batch.Members` in its place.
+    """
+
+    positions: Array
     weights: Array
     binding: Array
     divergence: Array
@@ -117,32 +122,35 @@ class Batch:
     gap: Array
     dependent: Array
 
+    def solution(self, model: Model, params: Params, row: int, p: Array) -> FiniteSolution:
+        proof = Certificate(float(self.residual[row]), float(self.gap[row]), note="a sweep")
+        figures = self.weights[row], self.binding[row], float(self.divergence[row]), proof
+        fit = Fit(pieces_of(model.statements), *figures, self.dependent)
+        return FiniteSolution(model, params, fit, p, Ground(model.space, params))
+
 
 @dataclass
 class Outcome:
-    """What became of a run. `singles` has a solution or an error for members outside the batch."""
+    """What became of a run. `singles` has a solution or an error for those in no batch."""
 
-    batch: Batch | None
+    batches: list[Any] = field(default_factory=list)
+    p: Array | None = None  # of all members, but it holds only for those in a batch
     singles: dict[int, Any] = field(default_factory=dict)
-    on_rules: list[Any] = field(default_factory=list)  # see mce.continuous.batch.Members
 
 
 def solve_run(run: Run) -> Outcome:
-    batch = None
-    if run.count > 1 and run.batch_length() > 1:
-        try:
-            batch = _solve_batch(run)
-        except InputError:  # solving singly names the member at fault
-            batch = None
-    left = np.arange(run.count) if batch is None else np.flatnonzero(~batch.solved | run.checked)
-    outcome, start = Outcome(batch), None
+    outcome, start = Outcome(), None
     if run.shares_rule:
         from mce.continuous.batch import solve_batch
 
-        outcome.on_rules = solve_batch(run.model, run.params, np.flatnonzero(~run.checked))
-        for members in outcome.on_rules:
-            left = np.setdiff1d(left, members.positions)
-    for index in left.tolist():
+        outcome = Outcome(solve_batch(run.model, run.params, np.flatnonzero(~run.checked)))
+    elif run.count > 1 and run.batch_length() > 1:
+        with suppress(InputError):  # solving singly names the member at fault
+            outcome = _solve_batch(run)
+    left = np.ones(run.count, bool)
+    for batch in outcome.batches:
+        left[batch.positions] = False
+    for index in np.flatnonzero(left).tolist():
         model, params = run.member(index)
         method = model.quickest_method
         if run.checked[index] and method == "newton":
@@ -157,27 +165,21 @@ def solve_run(run: Run) -> Outcome:
     return outcome
 
 
-def _solve_batch(run: Run) -> Batch | None:
+def _solve_batch(run: Run) -> Outcome:
     compiled = compile_finite(run.model, run.params, run.count, run.groups)
     program = compiled.program
     fits = newton.suits_batch(program.rows, program.size, not program.has_inequalities)
     if not fits or evident_clash(compiled) is not None:
-        return None
+        return Outcome()
     result, report = engines.solve_batch(program)
-    block, solved = report.outcomes.blocks[0], report.passed
+    block, solved = report.outcomes.blocks[0], report.passed & ~run.checked
     with np.errstate(all="ignore"):
         if block.conditions is not None:
             solved &= (block.conditions.moments(cast(Array, block.p)) > 0).all(axis=0)
         _, p = compiled.on_space(masses_of(compiled, report))
         weights = user_weights(program, result.theta, program.log_total if compiled.has_q else None)
         binding = binding_rows(program, report, 1e-9)
-    return Batch(
-        solved,
-        p,
-        weights.T,
-        binding.T,
-        np.maximum(report.divergence, 0),
-        report.residual,
-        report.gap,
-        result.dependent,
-    )
+    figures = weights.T, binding.T, np.maximum(report.divergence, 0), report.residual, report.gap
+    if not solved.all():
+        figures = tuple(each[solved] for each in figures)  # type: ignore[assignment]
+    return Outcome([Batch(np.flatnonzero(solved), *figures, result.dependent)], p)

@@ -14,9 +14,8 @@ from mce.compiling.naming import component_name
 from mce.compiling.operators import Ground
 from mce.compiling.pieces import pieces_of
 from mce.errors import Error, InputError
-from mce.finite import FiniteSolution
 from mce.program.arrays import Array
-from mce.results.fit import Certificate, Fit, in_statement_order
+from mce.results.fit import in_statement_order
 from mce.results.layout import Displayed, Page, number
 from mce.results.solution import Solution
 from mce.spaces.measure import TINY_MASS, log_of, read_only
@@ -37,10 +36,11 @@ class Sweep(Displayed):
         self._run, model, count = run, run.model, run.count
         self.space, self.params = model.space, run.params
         self.direction = model.direction.direction
-        self._pieces, self._total = pieces_of(model.statements), model.total
+        self._total, self._pieces = model.total, pieces_of(model.statements)
+        rows = np.zeros(1 + sum(piece.count for piece in self._pieces))
         self._components = [
             (model.statements[position], index)
-            for position, values in in_statement_order(self._pieces, np.zeros(self._rows))
+            for position, values in in_statement_order(self._pieces, rows)
             for index in range(len(values))
         ]
         self._p = None if self.space.is_continuous else np.empty((count, *self.space.shape))
@@ -51,32 +51,21 @@ class Sweep(Displayed):
         self.has_finite_multipliers = np.ones(count, bool)
         self.errors: dict[int, Error] = {}
         self._singles: dict[int, Solution] = {}
-        self._batches: dict[int, Any] = {}
-        self._on_rules: dict[int, Any] = {}
+        self._batches: list[tuple[Array, Any]] = []  # with the positions of their members
 
-    @property
-    def _rows(self) -> int:
-        return 1 + sum(piece.count for piece in self._pieces)
-
-    def record(self, start: int, outcome: Outcome) -> None:
+    def _record(self, start: int, outcome: Outcome) -> None:
         """Take in the members from `start` on."""
-        batch = outcome.batch
-        if batch is not None and self._p is not None:
-            members = slice(start, start + len(batch.solved))
-            ordered = in_statement_order(self._pieces, batch.weights.T)
-            if ordered:
-                self.multipliers[members] = np.concatenate([values for _, values in ordered]).T
-            self._p[members], self.intercept[members] = batch.p, batch.weights[:, 0]
-            self.divergence[members], self.gap[members] = batch.divergence, batch.gap
-            self.residual[members] = batch.residual
-            self._batches[start] = batch.weights, batch.binding, batch.dependent
-        for group in outcome.on_rules:
-            at = start + group.positions
-            ordered = in_statement_order(self._pieces, group.weights.T)
-            self.multipliers[at] = np.concatenate([values for _, values in ordered]).T
-            self.intercept[at], self.divergence[at] = group.weights[:, 0], group.divergence
-            self.residual[at], self.gap[at] = group.residual, group.gap
-            self._on_rules |= {member: (group, row) for row, member in enumerate(at.tolist())}
+        if outcome.p is not None and len(outcome.p) == len(self) and outcome.p.flags.c_contiguous:
+            self._p = outcome.p
+        elif outcome.p is not None and self._p is not None:
+            self._p[start : start + len(outcome.p)] = outcome.p
+        for batch in outcome.batches:
+            at = start + batch.positions
+            if ordered := in_statement_order(self._pieces, batch.weights.T):
+                self.multipliers[at] = np.concatenate([values for _, values in ordered]).T
+            self.intercept[at], self.residual[at] = batch.weights[:, 0], batch.residual
+            self.divergence[at], self.gap[at] = batch.divergence, batch.gap
+            self._batches.append((at, batch))
         for index, single in outcome.singles.items():
             self._record_single(start + index, single)
 
@@ -106,10 +95,9 @@ class Sweep(Displayed):
         except (pickle.PicklingError, AttributeError, TypeError):
             singles = {at: self[at] for at in range(len(self)) if at not in self.errors}
             bare = replace(model, constraints=[], statements=[], prior=None)
-            state: dict[str, Any] = {"_names": self._names, "_singles": singles, "_batches": {}}
-            state |= {"_run": replace(self._run, model=bare), "_pieces": [], "_components": []}
-            state["_on_rules"] = {}
-            return {**vars(self), **state}
+            state = {"_names": self._names, "_singles": singles, "_batches": []}
+            state |= {"_pieces": [], "_components": []}
+            return {**vars(self), **state, "_run": replace(self._run, model=bare)}
         return vars(self)
 
     def __len__(self) -> int:
@@ -127,18 +115,13 @@ class Sweep(Displayed):
         member = int(member) % len(self)
         if member in self.errors:
             raise self.errors[member]
-        if member in self._on_rules:
-            group, row = self._on_rules.pop(member)
-            self._singles[member] = group.solution(*self._run.member(member), row)
         if member in self._singles:
             return self._singles[member]
-        start = max(start for start in self._batches if start <= member)
-        weights, binding, dependent = self._batches[start]
-        proof = Certificate(float(self.residual[member]), float(self.gap[member]), note="a sweep")
-        row, divergence = member - start, float(self.divergence[member])
-        fit = Fit(self._pieces, weights[row], binding[row], divergence, proof, dependent)
-        model, params = self._run.member(member)
-        return FiniteSolution(model, params, fit, self.p[member], Ground(self.space, params))
+        at, batch = next((at, batch) for at, batch in self._batches if member in at)
+        found = *self._run.member(member), int(np.argmax(at == member))
+        if self._p is not None:
+            return batch.solution(*found, self.p[member])
+        return self._singles.setdefault(member, batch.solution(*found))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.p, dtype=dtype, copy=copy)

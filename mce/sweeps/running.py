@@ -44,7 +44,7 @@ def sweep(model: Model, params: Params, on_failure: str, cross_check: Any, execu
     runs = (merged.part(slice(start, start + length)) for start in starts)
     result = Sweep(whole)
     for start, outcome in zip(starts, _with_progress(_solved(runs, executor), len(starts))):
-        result.record(start, outcome)
+        result._record(start, outcome)
         if any(isinstance(single, InputError) for single in outcome.singles.values()):
             break
     faults: dict[int, Error]

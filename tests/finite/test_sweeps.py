@@ -119,3 +119,11 @@ def test_distances_between_solutions_sweeps_and_arrays():
     with pytest.raises(mce.InputError, match="other values of x"):
         other = mce.Discrete("x", range(6))
         mce.kl_divergence(forward, mce.Problem(other, [P(other == 1) == 0.5]).solve())
+
+
+def test_the_two_ends_of_a_conditional_range_share_one_column():
+    die = mce.Discrete("x", range(1, 7))
+    problem = mce.Problem(die, ["E(x, given=x > 2).between(4.4, 4.6)", "E(x) == m"])
+    means = np.linspace(2.5, 4.3, 9)
+    alone = [problem.solve({"m": mean}, method="newton").multipliers for mean in means]
+    assert problem.sweep({"m": means}).multipliers == pytest.approx(np.array(alone), abs=1e-8)
