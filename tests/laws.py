@@ -99,6 +99,8 @@ LAWS = {
     "closed_coin": Law(COIN, "E(x) == m", "m*x + (1 - m)*(1 - x)", "0 <= m <= 1"),
     "binomial": Law(Discrete("k", range(6)), "E(k) == 5*w", "binomial(5, k)*w**k*(1 - w)**(5 - k)", "0 < w < 1", "binomial(5, k)"),
     "gibbs": Law(Discrete("x", [0, 1, 3]), "E(x) == (exp(-b) + 3*exp(-3*b))/(1 + exp(-b) + exp(-3*b))", "exp(-b*x)/(1 + exp(-b) + exp(-3*b))"),
+    "payoffs": Law(DIE, "E(maximum(x, 3)) == 4; E(minimum(x, 3)) == 5/2; E(maximum(4, x)) == 9/2", "1/6"),
+    "cut_normal": Law(HALF, "", "sqrt(2/pi)*exp(-(x - m)**2/2)/erfc(-m/sqrt(2))", (), "exp(-(x - m)**2/2)"),
     "six": Law(DIE, "P(x == 6) == w", "(x == 6)*w + (x < 6)*(1 - w)/5", "0 < w < 1"),
     "all_sixes": Law(DIE, "E(x) == 6", "x == 6"),
     "harmonic": Law(DIE, "E(x) == 120/49", "20/(49*x)", (), None, "reverse"),

@@ -86,7 +86,9 @@ class Variances:
     def centres(self, measure: Measure | None, params: Params) -> dict[str, float]:
         """The free means under a measure, with 0 for one that does not exist."""
         found = {mean.name: 0.0 for mean in self.means.values()}
-        for mean in self.means.values() if measure is not None else ():
+        if measure is None:
+            return found
+        for mean in self.means.values():
             with suppress(Error):
                 centre = value_of(E(mean.feature, mean.condition), measure, params)
                 found[mean.name] = float(centre) if np.isfinite(centre) else 0.0

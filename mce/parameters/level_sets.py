@@ -28,6 +28,8 @@ _FAR = 1e9
 _FEW_ROWS, _NEARLY_QUADRATIC = 30, 0.5
 # They are looked for within this share of the rise, and followed from this share of the way out.
 _INSIDE, _PROMISING = 0.98, 0.9
+# Points nearer than this share of the region lie in one valley.
+_APART = 0.2
 _MOST_VALLEYS, _PEAK_HALVINGS = 4, 30
 
 
@@ -36,7 +38,7 @@ def farthest_crossing(profile: Profile, centre: Trial, level: float, side: int) 
     hessian, rise, middle = profile.hessian.copy(), level - centre.value, centre.point[0]
 
     def size(move: Array) -> float:
-        return np.sqrt(move @ hessian @ move / (2 * rise))
+        return float(np.sqrt(move @ hessian @ move / (2 * rise)))
 
     end, seen, failure = middle, [], None
     try:
@@ -53,7 +55,7 @@ def farthest_crossing(profile: Profile, centre: Trial, level: float, side: int) 
         for point in far_points(profile, centre, _INSIDE * rise, side):
             if side * (point[0] - middle) < _PROMISING * abs(end - middle):
                 break
-            is_new = side * (point[0] - end) > 0 or all(size(point - at) > 0.2 for at in seen)
+            is_new = side * (point[0] - end) > 0 or all(size(point - at) > _APART for at in seen)
             if len(seen) >= _MOST_VALLEYS or not is_new or not (start := profile.at(point, centre)):
                 continue
             seen.append(point)

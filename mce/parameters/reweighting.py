@@ -101,7 +101,8 @@ def far_points(profile: Profile, centre: Trial, radius: float, side: int) -> Arr
         jacobian = whitening @ rates.reshape(len(p), len(misses), -1) * units
         return -units[:, None] * np.linalg.pinv(np.nan_to_num(jacobian)) @ whitening @ found
 
-    best = centre.solution._measure().p.reshape(1, -1)
+    measure: Any = centre.solution._measure()
+    best = measure.p.reshape(1, -1)
     at_centre = evaluate(Expression("vector", tuple(misses)), sample, profile.values(centre.point))
     whitening = principal_axes(at_centre.T @ at_centre)[0].T
     units = scaled_inverse(profile.hessian).diagonal() ** 0.5

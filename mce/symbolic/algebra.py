@@ -37,7 +37,7 @@ _NEGLIGIBLE = 1e-20
 
 
 def positive_factors(
-    e: sp.Expr, facts: Facts, variables: Collection[sp.Symbol] = ()
+    e: sp.Expr, facts: Facts, variables: Collection[sp.Symbol] = (), is_factored: bool = False
 ) -> list[tuple[sp.Expr, sp.Expr]] | None:
     """Positive bases and their exponents, whose product is |e|, if e is known not to vanish.
 
@@ -48,45 +48,20 @@ def positive_factors(
         return [(sp.S(prime), sp.S(count)) for prime, count in primes.items()] if e else None
     if isinstance(e, sp.exp) or e is sp.E:
         return [(sp.E, e.as_base_exp()[1])]
-    if e.is_Mul:
-        parts = [positive_factors(factor, facts, variables) for factor in e.args]
+    if e.is_Add and not is_factored:
+        found = positive_factors(factored_form(e), facts, variables, True)
+        if found is not None:
+            return found
+    elif e.is_Mul:
+        parts = [positive_factors(factor, facts, variables, is_factored) for factor in e.args]
         if None not in parts:
             return [pair for part in parts for pair in part or ()]
-    elif e.is_Pow and (inner := positive_factors(e.base, facts, variables)) is not None:
+    if e.is_Pow and (inner := positive_factors(e.base, facts, variables, is_factored)) is not None:
         return [(base, exponent * e.exp) for base, exponent in inner]
-    elif e.is_Add:
-        factored = factored_form(e)
-        if not factored.is_Add and (found := _split(factored, facts, variables)) is not None:
-            return found
-        if factored.is_Add:
-            return _irreducible(factored, facts, variables)
-    size = facts.magnitude(e)
-    if size is None:
-        facts.doubts.append(e)
-    return None if size is None else [(size, sp.S.One)]
-
-
-def _split(
-    product: sp.Expr, facts: Facts, variables: Collection[sp.Symbol]
-) -> list[tuple[sp.Expr, sp.Expr]] | None:
-    """As `positive_factors`, for a product whose sums need no more factoring."""
-    found = []
-    for factor in sp.Mul.make_args(product):
-        base, exponent = factor.as_base_exp()
-        split = _irreducible if base.is_Add else positive_factors
-        if (parts := split(base, facts, variables)) is None:
-            return None
-        found += [(each, power * exponent) for each, power in parts]
-    return found
-
-
-def _irreducible(
-    e: sp.Expr, facts: Facts, variables: Collection[sp.Symbol]
-) -> list[tuple[sp.Expr, sp.Expr]] | None:
     if (size := facts.magnitude(e)) is None:
         facts.doubts.append(e)
         return None
-    terms = coefficients(size, variables) if e.has(*variables) else {}
+    terms = coefficients(size, variables) if e.is_Add and e.has(*variables) else {}
     if terms and (scale := facts.magnitude(terms[max(terms, key=sp.default_sort_key)])) is not None:
         monic = sp.Add(*[sp.cancel(weight / scale) * term for term, weight in terms.items()])
         return [(monic, sp.S.One), *(positive_factors(scale, facts) or [(scale, sp.S.One)])]

@@ -108,9 +108,9 @@ class Argument:
                     unmet = [Requirement(name, value, sp.S.Zero, NOT_NEGATIVE, piece)]
                     raise OpenError(not_shown(chain(name, ">=", "0"), piece), unmet=unmet)
         strict = all(piece.signs(problem.claim.on(piece)) == POSITIVE for piece in pieces)
-        where = "at every outcome" if problem.is_discrete else "almost everywhere"
+        extent = "at every outcome" if problem.is_discrete else "almost everywhere"
         sign = chain(problem.p, ">" if strict else ">=", "0")
-        return [say("Every term is defined, and {} {}.", sign, where)]
+        return [say("Every term is defined, and {} {}.", sign, extent)]
 
     def _undefined(self) -> Iterator[Requirement]:
         problem, possible = self.problem, self._pieces

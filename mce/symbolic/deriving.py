@@ -142,8 +142,9 @@ class _Deriver:
                 "conditions": list(map(write, conditions)),
             }
 
-        steps, texts = steps_of(proved), parts(lambda e: written(e).text)
-        return Derivation(*parts(exported).values(), bool(proved), lead, closing, steps, texts)
+        texts = parts(lambda e: written(e).text)
+        words: dict[str, Any] = {"lead": lead, "notes": closing, "steps": steps_of(proved)}
+        return Derivation(**parts(exported), **words, is_proved=bool(proved), _texts=texts)
 
     def _confirm(self, ansatz: Ansatz) -> None:
         for point, solution in self.solved:

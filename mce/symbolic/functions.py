@@ -95,8 +95,9 @@ class _Undecided:
     """
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
-        plain = all(sp.S(arg).is_Number for arg in args)
-        return super().__new__(cls, *args, evaluate=plain)  # type: ignore[call-arg]
+        if all(sp.S(arg).is_Number for arg in args):
+            return getattr(sp, cls.__name__)(*args)  # a subclass of Max would pick the wrong one
+        return super().__new__(cls, *args, evaluate=False)  # type: ignore[call-arg]
 
 
 # SymPy's printers go by the name of a class, so these keep the names of their originals.
@@ -109,7 +110,9 @@ class Max(_Undecided, sp.Max): ...
 class Min(_Undecided, sp.Min): ...
 
 
-class Mod(_Undecided, sp.Mod): ...
+class Mod(_Undecided, sp.Mod):
+    def __new__(cls, top: Any, modulus: Any, **options: Any) -> Any:
+        return sp.nan if modulus == 0 else super().__new__(cls, top, modulus)
 
 
 class floor(_Undecided, sp.floor): ...

@@ -43,7 +43,7 @@ def tabulated(term: sp.Expr, r: Range, facts: Facts) -> sp.Expr | None:
     """The integral or sum of a product over a range of X, if it is a family's."""
     families = [family for family in EXPONENTIAL if _lives_on(family, r)]
     powers = [factor.as_base_exp() for factor in sp.Mul.make_args(term)] if families else []
-    factors = [(*power, _logarithm(*power, facts.given(r))) for power in powers]
+    factors = [(base, n, _logarithm(base, n, facts.given(r))) for base, n in powers]
     found = (_matched(family, factors, r.hi, facts) for family in families)
     return next((each for each in found if each is not None), None)
 

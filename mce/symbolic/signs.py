@@ -249,10 +249,10 @@ def _restated(e: sp.Expr, depth: int) -> Iterator[Signs | None]:
     if not factored.is_Add:
         yield signs(factored, depth)
         return
-    if factored != e:
-        e = factored
-        parts = [signs(term, depth) for term in e.args]
-        yield None if None in parts else reduce(_of_sum, parts)  # type: ignore[arg-type]
+    e = factored
+    constant, rest = e.as_independent(*e.free_symbols, as_Add=True)
+    parts = [signs(term, depth) for term in (constant, *sp.Add.make_args(rest))]
+    yield None if None in parts else reduce(_of_sum, parts)  # type: ignore[arg-type]
     if depth > 0 and sp.count_ops(e) <= _LARGEST_RESTATED:
         rules = [_quadratic, _bounded, _by_logarithms, _by_exponentials]
         rules += [_monotone] * (depth > 1 and has_small_numbers(e, 10**9))
@@ -287,6 +287,7 @@ def _quadratic(e: sp.Expr, of: _Of) -> Iterator[Signs | None]:
 
 def _bounded(e: sp.Expr, of: _Of) -> Iterator[Signs | None]:
     """What is linear in a bounded function lies between its values at the bounds."""
+    e = e.replace(sp.erfc, lambda u: 1 - sp.erf(u))
     for node in sp.ordered(e.atoms(*_BOUNDS)):
         free = sp.Dummy(real=True)
         line = e.xreplace({node: free})

@@ -145,7 +145,7 @@ def _substitutions(task: Integral, facts: Facts) -> Iterator[tuple[Integral, _Fu
     e, r = task
     plain = e.rewrite([sp.sinh, sp.cosh, sp.tanh], sp.exp)
     inner = sp.Tuple(*[arg for factor in sp.Mul.make_args(plain) for arg in factor.args])
-    rising = {}
+    rising: dict[sp.Expr, sp.Expr] = {}
     for node in sp.ordered(inner.atoms(sp.exp)):
         if (line := _line(node.exp)) and (size := facts.magnitude(line[0])):
             rising.setdefault(size, node.exp if size == line[0] else -node.exp)

@@ -20,20 +20,34 @@ from mce.symbolic.functions import Indicator, Label, Unknown
 from mce.symbolic.reports import Math, Sentence
 
 _OUR_NAMES = {row.sympy: name for name, row in OPERATIONS.items() if row.summary}
+_CONSTANTS = {sp.E: "exp(1)", sp.EulerGamma: "(-digamma(1))", sp.oo: "inf", -sp.oo: "-inf"}
 # A list in a sentence is cut after this many items.
 _LONGEST_LIST = 8
 _LONGEST_NUMBER = 30
 
 
-class _PlusFirst(Printer):
+class _AsWritten(Printer):
+    """What text and LaTeX share: decimals stay decimals, and a sum starts with a plus."""
+
+    times: str
+
     def _as_ordered_terms(self, e: sp.Expr, order: Any = None) -> list[sp.Expr]:
         """x - m rather than -m + x."""
         terms = super()._as_ordered_terms(e, order)
         first = next((t for t in terms if not t.could_extract_minus_sign()), terms[0])
         return [first, *[term for term in terms if term is not first]]
 
+    def _print_Mul(self, e: sp.Mul) -> str:
+        weight, rest = e.as_coeff_Mul()
+        if not (weight.is_Rational and _decimal(weight)):
+            return super()._print_Mul(e)
+        factor = self.parenthesize(rest, PRECEDENCE["Mul"], strict=True)
+        return self._print(weight) + self.times + factor
 
-class _Text(_PlusFirst, StrPrinter):
+
+class _Text(_AsWritten, StrPrinter):
+    times = "*"
+
     def _print_Function(self, e: sp.Function) -> str:
         name, args = _OUR_NAMES.get(e.func.__name__, e.func.__name__), e.args
         if isinstance(e, Indicator):
@@ -53,12 +67,6 @@ class _Text(_PlusFirst, StrPrinter):
     def _print_Rational(self, e: sp.Rational) -> str:
         return _decimal(e) or super()._print_Rational(e)
 
-    def _print_Mul(self, e: sp.Mul) -> str:
-        weight, rest = e.as_coeff_Mul()
-        if not (weight.is_Rational and _decimal(weight)):
-            return super()._print_Mul(e)
-        return f"{self._print(weight)}*{self.parenthesize(rest, PRECEDENCE['Mul'], strict=True)}"
-
     def _print_Mod(self, e: sp.Mod) -> str:
         top, modulus = (self.parenthesize(arg, PRECEDENCE["Mul"]) for arg in e.args)
         return f"({top} % {modulus})"
@@ -69,17 +77,9 @@ class _Text(_PlusFirst, StrPrinter):
     def _print_ComplexRootOf(self, e: sp.Expr) -> str:
         return f"{float(e):.12g}..."
 
-    def _print_Exp1(self, e: sp.Expr) -> str:
-        return "exp(1)"
-
-    def _print_EulerGamma(self, e: sp.Expr) -> str:
-        return "(-digamma(1))"
-
-    def _print_Infinity(self, e: sp.Expr) -> str:
-        return "inf"
-
-    def _print_NegativeInfinity(self, e: sp.Expr) -> str:
-        return "-inf"
+    def _print(self, e: Any, **options: Any) -> str:
+        is_constant = isinstance(e, sp.Atom) and e in _CONSTANTS
+        return _CONSTANTS[e] if is_constant else super()._print(e, **options)
 
 
 def _decimal(number: sp.Rational) -> str | None:
@@ -90,18 +90,13 @@ def _decimal(number: sp.Rational) -> str | None:
     return str(Decimal(f"{number.p * 10**places // number.q}e-{places}")).lower()
 
 
-class _Latex(_PlusFirst, LatexPrinter):
+class _Latex(_AsWritten, LatexPrinter):
+    times = r" \cdot "
+
     def _print_Rational(self, e: sp.Rational) -> str:
         digits, _, power = (_decimal(e) or "").partition("e")
         scaled = rf"{digits} \cdot 10^{{{power}}}" if power else digits
         return scaled or super()._print_Rational(e)
-
-    def _print_Mul(self, e: sp.Mul) -> str:
-        weight, rest = e.as_coeff_Mul()
-        if not (weight.is_Rational and _decimal(weight)):
-            return super()._print_Mul(e)
-        factor = self.parenthesize(rest, PRECEDENCE["Mul"], strict=True)
-        return rf"{self._print(weight)} \cdot {factor}"
 
     def _print(self, e: Any, **options: Any) -> str:
         if isinstance(e, Label):
@@ -199,17 +194,10 @@ def range_text(r: Range) -> Math:
     if r.is_point:
         return chain(r.symbol, "=", r.lo)
     below, above = ("<=", ">=") if r.step else ("<", ">")
-    if r.lo.is_infinite:
-        return (
-            chain(r.lo, "<", r.symbol, "<", r.hi)
-            if r.hi.is_infinite
-            else chain(r.symbol, below, r.hi)
-        )
-    return (
-        chain(r.symbol, above, r.lo)
-        if r.hi.is_infinite
-        else chain(r.lo, below, r.symbol, below, r.hi)
-    )
+    if r.lo.is_infinite == r.hi.is_infinite:
+        below = "<" if r.lo.is_infinite else below
+        return chain(r.lo, below, r.symbol, below, r.hi)
+    return chain(r.symbol, below, r.hi) if r.lo.is_infinite else chain(r.symbol, above, r.lo)
 
 
 def cell_text(cell: Cell) -> Sentence:

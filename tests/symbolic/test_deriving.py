@@ -30,6 +30,7 @@ def value(e, **values):
     [
         *("normal", "gamma", "weibull", "von_mises", "log_uniform", "steps", "range", "slack"),
         *("soft", "harmonic", "pearson_cut", "binomial", "all_sixes", "geometric", "parity"),
+        "two_sided",
     ],
 )
 def test_the_derived_density_is_the_known_one(name):
