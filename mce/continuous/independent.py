@@ -10,7 +10,7 @@ import numpy as np
 from mce.continuous.certificate import Optimum
 from mce.continuous.comparison import by_conic_engine, compare_engines
 from mce.continuous.system import System
-from mce.errors import Error, InfeasibleError, NotAttainedError, SolverError, UnboundedError
+from mce.errors import InfeasibleError, NotAttainedError, SolverError, UnboundedError
 from mce.language.expression.nodes import Constant, Expression
 from mce.proof.pass_rule import limit_needed
 from mce.quadrature.algebra import factors, product
@@ -85,12 +85,8 @@ def product_optimum(
         except _PRECEDENCE[1:] as fault:
             faults.append(fault)
     if faults:
-        raise min(faults, key=_rank)
+        raise next(fault for kind in _PRECEDENCE for fault in faults if isinstance(fault, kind))
     return _joined(system, *zip(*optima))
-
-
-def _rank(fault: Error) -> int:
-    return next(rank for rank, kind in enumerate(_PRECEDENCE) if isinstance(fault, kind))
 
 
 def _joined(system: System, parts: Sequence[Part], optima: Sequence[Optimum]) -> ProductOptimum:
@@ -115,6 +111,7 @@ def _joined(system: System, parts: Sequence[Part], optima: Sequence[Optimum]) ->
         intercept = max(zip(parts, optima), key=lambda pair: len(pair[0].rows))[1].weights[0]
     residual, gap = max(found.residual for found in optima), sum(found.gap for found in optima)
     means, sizes = gathered(lambda found: found.means), gathered(lambda found: found.sizes)
+    error = sum(found.moments.error for found in optima)
     errors = [found.quadrature for found in optima if found.quadrature is not None]
     return ProductOptimum(
         system,
@@ -129,7 +126,9 @@ def _joined(system: System, parts: Sequence[Part], optima: Sequence[Optimum]) ->
         gap,
         max(errors, default=0.0),
         limit_needed(residual, gap, max(found.limit for found in optima)),
-        moments=Moments(density.mass, means, sizes, density.error, False),
+        moments=Moments(
+            float(np.prod([f.moments.mass for f in optima])), means, sizes, error, False
+        ),
         forcing=gathered(lambda found: found.forcing, bool),
         dependent=np.concatenate([p.rows[found.dependent] for p, found in zip(parts, optima)]),
         parts=parts,

@@ -243,3 +243,19 @@ def test_a_python_function_with_a_far_peak_is_not_taken_for_its_bulk():
 
     with pytest.raises(mce.SolverError):
         Problem(WHOLE, [], prior).solve()
+
+
+@pytest.mark.parametrize(("centre", "scale"), [(500, 1), (0, 1e-3), (-3e4, 200)])
+def test_three_coupled_variables_in_any_units(centre, scale):
+    def multipliers(centre, scale):
+        u, y, z = (WHOLE["x"] - centre) / scale, WHOLE["y"], WHOLE["z"]
+        stated = [E(u**4 + y**4 + z**4) == 2, E(u * y * z) == 0.1]
+        return Problem(WHOLE, stated).solve(method="newton").multipliers
+
+    assert multipliers(centre, scale) == approx(multipliers(0, 1), rel=1e-8)
+
+
+def test_a_heavy_tail_around_a_narrow_core():
+    target = special.digamma(3) - special.digamma(1.5)
+    found = Problem(WHOLE, [f"E(log(1 + 1e4*({SQUARE}))) == {target}"]).solve(method="newton")
+    assert found.multipliers == approx([-3], rel=1e-8)

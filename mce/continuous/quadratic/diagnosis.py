@@ -111,7 +111,7 @@ def _can_spread(program: QuadraticProgram, ending: Ending, least: float) -> bool
     """Whether covariance can be added, as Newton was doing, that no statement or prior resists."""
     if ending.normal is None:
         return False
-    added = ending.normal.second_moments()[1:, 1:]
+    added = np.add(*ending.normal.padded())[1:, 1:]
     wide = added.diagonal() >= least * added.diagonal().max()
     added, inner = (
         added[np.ix_(wide, wide)],

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mce.quadrature.multivariate.grid import BEND, Grid, freed, log_distance, stretched
+from mce.quadrature.multivariate.grid import BEND, Grid, freed, log_distance, log_stretch, stretched
 
 # The frequency, per node, at which a grid's spectrum is read. The error is the amplitude at 2π,
 # which under exponential decay is less than the square of this one.
@@ -20,6 +20,8 @@ _BULK = 4.0
 _FRAMING_NODES = 40
 # Per entry of its covariance, a frame needs this many nodes within exp(−depth) of the top.
 _SHAPING_NODES, _SHAPING_DEPTH = 4, 4.0
+# No node of a grid that suits the density has this share of the mass.
+_LUMPED = 0.15
 # A tail is light if it has fallen by this many e-folds at the rim, as no moderate power does.
 _LIGHT_TAIL = 200.0
 # In t/bend. It reaches 1e43 standard deviations.
@@ -73,6 +75,9 @@ class Reading:
             return None
         t = np.ix_(*[axis[::by] for axis, by in zip(grid.axes, thinning)])
         w = [stretched(column, bend) for column, bend in zip(t, grid.bend)]
+        if np.exp(log_masses - log_masses.max()).sum() * _LUMPED < 1:
+            # The core is not resolved. Heavy tails would widen the frame, so volume must not count.
+            log_masses = log_masses - sum(map(log_stretch, t, grid.bend))
         weights = _tempered(log_masses)
         weights /= 1 + sum(column**2 for column in w) / _BULK**2
         weights /= weights.sum()

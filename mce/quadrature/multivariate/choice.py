@@ -32,7 +32,7 @@ def joint_rule(
         return ProductRule.first(domain, groups, features, prior, targets, near)
     if not domain.is_plain:
         return discrete_rule(domain, features, prior, targets, near, rule_for)
-    return TensorRule.first(domain, features, prior, near)
+    return TensorRule.first(domain, features, prior, targets, near)
 
 
 def _refusal(domain: Domain, group: Group) -> InputError:

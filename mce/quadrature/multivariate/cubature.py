@@ -37,17 +37,13 @@ class Sums:
 
     @classmethod
     def of(cls, grids: list[Grid], expression: Expression, features: Sequence[Expression]) -> Sums:
-        sums = cls(grids, [], [])
-        for grid in grids:
-            log_masses, table = np.empty(grid.counts), np.empty((len(features) + 1, *grid.counts))
-            for run, points, log_weights in grid.slabs():
-                size, table[0, run] = points.logs(expression)
-                log_masses[run] = np.where(log_weights > -np.inf, size + log_weights, -np.inf)
-                for row, feature in zip(table[1:], features):
-                    row[run] = points.number(feature)
-            sums.log_masses.append(log_masses)
-            sums.tables.append(table)
-        return sums
+        def read(points: PatchPoints, log_weights: np.ndarray) -> list[np.ndarray]:
+            size, sign = points.logs(expression)
+            log_masses = np.where(log_weights > -np.inf, size + log_weights, -np.inf)
+            return [log_masses, sign, *map(points.number, features)]
+
+        tables = [grid.table(read) for grid in grids]
+        return cls(grids, [table[0] for table in tables], [table[1:] for table in tables])
 
     @cached_property
     def log_unit(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from mce.language.expression.nodes import Expression
-from mce.quadrature.polynomial import polynomial
+from mce.quadrature.polynomial import Expansion
 
 # A pivot below this share of its diagonal entry is the rounding error of 0.
 _SINGULAR = 1e-14
@@ -37,10 +37,11 @@ class Normal(NamedTuple):
         log_mass = form[0, 0] + shift @ shift / 2 + volume
         return cls(inverse.T @ shift, inverse.T @ inverse, float(log_mass))
 
-    def second_moments(self) -> np.ndarray:
-        """The mean of v vᵀ."""
-        mean = np.append(1.0, self.mean)
-        return np.pad(self.covariance, (1, 0)) + np.outer(mean, mean)
+    def padded(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance of v, and the outer product of its mean. Their sum is E(v vᵀ)."""
+        mean, covariance = np.append(1.0, self.mean), np.zeros((len(self.mean) + 1,) * 2)
+        covariance[1:, 1:] = self.covariance
+        return covariance, np.outer(mean, mean)
 
     def distance_bounds(self, other: Normal) -> tuple[float, float]:
         """Bounds on the total variation, from the Hellinger distance."""
@@ -60,13 +61,13 @@ class Forms:
 
     @classmethod
     def of(
-        cls, features: Sequence[Expression], names: Sequence[str], origin: np.ndarray | None = None
+        cls, features: Sequence[Expression], names: Sequence[str], origin: np.ndarray
     ) -> Forms | None:
         """None unless every feature is quadratic."""
-        size = len(names) + 1
+        size, expand = len(names) + 1, Expansion.about(names, origin.tolist(), degree=2)
         rows, places, values = [], [], []
         for row, feature in enumerate(features):
-            if (found := polynomial(feature, names, 2, origin)) is None:
+            if (found := expand(feature)) is None:
                 return None
             for monomial, value in found.items():
                 i, j = (-1, -1, *monomial)[-2:]
@@ -79,10 +80,11 @@ class Forms:
         return cls(matrix, size)
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
-        return (weights @ self.matrix).reshape(self.size, self.size)
+        terms = self.matrix.data * weights.repeat(np.diff(self.matrix.indptr))
+        return np.bincount(self.matrix.indices, terms, self.size**2).reshape(self.size, self.size)
 
     def means(self, normal: Normal) -> np.ndarray:
-        return self.matrix @ normal.second_moments().ravel()
+        return self.matrix @ np.add(*normal.padded()).ravel()
 
     @cached_property
     def _blocks(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -98,18 +100,12 @@ class Forms:
 
     def covariances(self, normal: Normal) -> np.ndarray:
         """Isserlis's theorem: Cov(vᵀAv, vᵀBv) = tr(A Σ B (2Σ + 4 m mᵀ))."""
-        left, right = _isserlis(normal)
+        left, outer = normal.padded()
+        right = 2 * left + 4 * outer
         columns = [
             self.matrix @ (left[:, at] @ block @ right[at]).ravel() for at, block in self._blocks
         ]
         return np.reshape(columns, (len(columns), len(columns)))
 
     def deviations(self, normal: Normal) -> np.ndarray:
-        left, right = _isserlis(normal)
-        squares = [np.sum((b @ left[at][:, at]) * (right[at][:, at] @ b)) for at, b in self._blocks]
-        return np.sqrt(np.maximum(squares, 0.0))
-
-
-def _isserlis(normal: Normal) -> tuple[np.ndarray, np.ndarray]:
-    covariance, mean = np.pad(normal.covariance, (1, 0)), np.append(1.0, normal.mean)
-    return covariance, 2 * covariance + 4 * np.outer(mean, mean)
+        return np.sqrt(np.maximum(self.covariances(normal).diagonal(), 0.0))

@@ -10,14 +10,15 @@ falls exponentially with the number of nodes on an axis.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.quadrature.multivariate.patches import Patch, on_limit
+from mce.quadrature.algebra import factors, terms
+from mce.quadrature.multivariate.patches import Patch, between, on_limit
 from mce.quadrature.points import Points, Split
 from mce.quadrature.polynomial import affine
 
@@ -34,6 +35,8 @@ _FLAT = 40.0
 # Nodes evaluated at once, so that every intermediate array stays in cache.
 _SLAB = 30_000
 _FIRST_STEP, _FIRST_REACH = 0.6, 4.2
+# Each grid needs some tens of thousands of nodes.
+_MOST_GRIDS = 24
 
 
 class PatchPoints(Points):
@@ -151,6 +154,28 @@ class Grid:
         first = Grid.first(self.names, self.patch, self.share)
         return replace(first, centre=centre, shape=shape, knees=knees, offset=self.offset)
 
+    def around(self, centres: Sequence[float], scales: Sequence[float]) -> Grid:
+        """A coarse grid on a point of the space, as far as that lies in the patch."""
+        point, free, spreads = (
+            np.r_[1.0, np.zeros(len(centres))],
+            self.centre.copy(),
+            np.diag(self.shape).copy(),
+        )
+        for axis, (limits, centre, scale) in enumerate(zip(self.patch, centres, scales)):
+            lo, hi = (
+                far if end is None else end @ point for end, far in zip(limits, (-np.inf, np.inf))
+            )
+            distances = np.array([d for d in (centre - lo, hi - centre) if d < np.inf])
+            point[axis + 1] = centre if lo < centre < hi else between(lo, hi)
+            if lo < centre < hi and len(distances):
+                free[axis] = np.log(distances[0] / distances[1:].prod())
+                spreads[axis] = min(scale * (1 / distances).sum(), spreads[axis])
+            elif lo < centre < hi:
+                free[axis], spreads[axis] = centre, scale
+            elif hi - lo == np.inf:
+                free[axis] = np.log(scale)
+        return self.framed(free, np.diag(spreads), self.knees)
+
     @property
     def key(self) -> tuple:
         """The same for grids that integrate the same part of the same patch."""
@@ -202,21 +227,39 @@ class Grid:
             stretch = stretch + np.fmax(points.logs(self.share)[0], -np.inf)
         return points, stretch + points.log_jacobian
 
-    def slabs(self) -> Iterator[tuple[slice, PatchPoints, np.ndarray]]:
-        """Runs of the first axis, with their points and log weights."""
+    def table(self, read: Callable[[PatchPoints, np.ndarray], Sequence[Any]]) -> np.ndarray:
+        """The rows that `read` takes from the points and their log weights, a slab at a time."""
         outer, *inner = np.ix_(*self.axes)
-        rows = max(_SLAB * len(outer) // self.size, 1)
-        for start in range(0, len(outer), rows):
-            run = slice(start, start + rows)
-            yield run, *self.at([outer[run], *inner])
-
-    def tabulate(self, expressions: Sequence[Expression]) -> np.ndarray:
-        table = np.empty((len(expressions), *self.counts))
-        for run, points, _ in self.slabs():
-            for row, expression in zip(table, expressions):
-                row[run] = points.number(expression)
+        table, thickness = None, max(_SLAB * len(outer) // self.size, 1)
+        for run in (slice(at, at + thickness) for at in range(0, len(outer), thickness)):
+            rows = read(*self.at([outer[run], *inner]))
+            table = np.empty((len(rows), *self.counts)) if table is None else table
+            for row, values in zip(table, rows):
+                row[run] = values
+        assert table is not None
         return table
 
     def describe(self, index: Sequence[Any]) -> str:
         points = self.at([axis[[at]] for axis, at in zip(self.axes, index)])[0]
         return ", ".join(f"{name} = {points.columns[name].item():.6g}" for name in self.names)
+
+
+def first_grids(
+    names: tuple[str, ...], patches: Sequence[Patch], density: Expression
+) -> list[Grid]:
+    """One on each patch, and for each component of a mixture, whose peaks may lie apart.
+
+    A grid is weighted by its component's share of the mixture, and so sees no other.
+    """
+    shares: Sequence[Expression | None] = [None]
+    for factor in factors(density):
+        parts = terms(factor)
+        if len(shares) < len(parts) <= _MOST_GRIDS / len(patches or [None]) and _is_mixture(parts):
+            shares = [part / factor for part in parts]
+    return [Grid.first(names, patch, share) for patch in patches for share in shares]
+
+
+def _is_mixture(parts: Sequence[Expression]) -> bool:
+    """Whether they are all exponentials with positive weights, or positive constants."""
+    leaves = (leaf for part in parts for leaf in factors(part))
+    return all(leaf.op == "exp" or (not leaf.names and float(leaf) > 0) for leaf in leaves)

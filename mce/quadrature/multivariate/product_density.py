@@ -105,18 +105,19 @@ class ProductDensity(JointDensity):
             return _grouped(self.domain, self.expression, links).moments(features, precise)
         shared = [sum(bool(term.names) for term in split) > 1 for split in splits]
         means, sizes = np.zeros((2, len(self.parts), len(features)))
-        error, negative = 0.0, False
+        sign, error, negative = 1.0, 0.0, False
         for at, part in enumerate(self.parts):
             rows = [row for row, split in enumerate(splits) if split[at].names or float(split[at])]
             found = part.moments([splits[row][at] for row in rows], precise)
             means[at, rows], sizes[at, rows] = found.means, found.sizes
+            sign *= math.copysign(1, found.mass)
             error, negative = error + found.error, negative or found.negative
             # The mean of |Σ terms| is at least the mean absolute deviation of any one of them.
             rows = [row for row in rows if shared[row] and np.isfinite(means[at, row])]
             centred = [splits[row][at] - float(means[at, row]) for row in rows]
             sizes[at, rows] = part.moments(centred).sizes if rows else ()
-        total = means.sum(axis=0)
-        return Moments(self.mass, total, np.maximum(sizes.max(axis=0), abs(total)), error, negative)
+        total, mass = means.sum(axis=0), sign * super().mass
+        return Moments(mass, total, np.maximum(sizes.max(axis=0), abs(total)), error, negative)
 
     def mean(self, feature: Expression) -> float:
         if not feature.names:

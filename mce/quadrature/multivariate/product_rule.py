@@ -15,29 +15,22 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.proof.pass_rule import STRICT, Limit
+from mce.proof.pass_rule import Limit
 from mce.quadrature.multivariate.coupling import Group, restricted, split_product, split_sum
 from mce.quadrature.multivariate.product_density import ProductDensity
 from mce.quadrature.rule import Domain, Estimate, Rule, rule_for
 from mce.quadrature.singularities import ZERO
 
 
-@dataclass
 class _Estimates:
-    parts: list[Estimate]
-
-    @property
-    def error(self) -> float:
-        return max(part.error for part in self.parts)
-
-    @property
-    def beyond(self) -> float:
-        return max(part.beyond for part in self.parts)
+    def __init__(self, parts: list[Estimate]) -> None:
+        self.parts, self.error = parts, max(part.error for part in parts)
+        self.beyond = max(part.beyond for part in parts)
 
 
 @dataclass(frozen=True, eq=False)
 class ProductRule(Rule):
-    """A `Rule` that is `Partitioned`. See those for what the methods promise."""
+    """See `Rule` for what the methods promise."""
 
     domain: Domain
     groups: list[Group]
@@ -81,13 +74,13 @@ class ProductRule(Rule):
     def log_weights(self) -> np.ndarray:
         return np.concatenate([part.log_weights for part in self.parts])
 
-    @property
+    @cached_property
     def tolerance(self) -> float:
         return min(part.tolerance for part in self.parts)
 
     @property
     def limit(self) -> Limit:
-        return max(getattr(part, "limit", STRICT) for part in self.parts)
+        return max(part.limit for part in self.parts)
 
     @property
     def is_bounded(self) -> bool:
@@ -99,10 +92,8 @@ class ProductRule(Rule):
 
     def points(self) -> np.ndarray:
         """A node gets the other groups' coordinates from nodes of theirs, drawn at random."""
-        points, rng = (
-            np.empty((len(self.domain.names), len(self.log_weights))),
-            np.random.default_rng(0),
-        )
+        points = np.empty((len(self.domain.names), len(self.log_weights)))
+        rng = np.random.default_rng(0)
         for group, part, block in zip(self.groups, self.parts, self._by_group(points)):
             rows, own = [self.domain.names.index(name) for name in group], part.points()
             points[rows] = rng.choice(own[:, part.log_weights > -np.inf], points.shape[1], axis=1)

@@ -17,9 +17,8 @@ from mce.language.usage_errors import brief
 from mce.proof.pass_rule import THREE_VARIABLES
 from mce.quadrature.multivariate.coupling import restricted
 from mce.quadrature.multivariate.cubature import Integral, Sums, integrate, is_negative_somewhere
-from mce.quadrature.multivariate.grid import Grid
+from mce.quadrature.multivariate.grid import Grid, first_grids
 from mce.quadrature.multivariate.joint import JointDensity
-from mce.quadrature.multivariate.mixtures import first_grids
 from mce.quadrature.multivariate.outer_marginal import outer_marginal
 from mce.quadrature.multivariate.patches import Patch, between, patches_of
 from mce.quadrature.rule import Density, Domain, Moments, density_for, rule_for

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,22 +10,26 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.expression.nodes import Expression, Variable
+from mce.language.expression.nodes import Expression
 from mce.proof.pass_rule import THREE_VARIABLES
 from mce.quadrature.base_rule import Rule
+from mce.quadrature.mesh.first_frame import guess_frame
+from mce.quadrature.mesh.placement import plain_frame
 from mce.quadrature.multivariate.cubature import Sums, is_affordable
-from mce.quadrature.multivariate.grid import Grid
-from mce.quadrature.multivariate.mixtures import first_grids
+from mce.quadrature.multivariate.grid import Grid, first_grids
 from mce.quadrature.multivariate.patches import patches_of
 from mce.quadrature.multivariate.product_density import coupled_density
 from mce.quadrature.multivariate.tensor_density import TOLERANCE, TensorDensity
 from mce.quadrature.rule import ONE, Domain
+from mce.quadrature.singularities import degree
 
 # Newton takes about a second on this many nodes.
 _MOST_NODES = 2_000_000
 # In t/bend: a rule that is widened for want of any better idea stops at 1e9 standard deviations.
 _WIDEST = 11.5
 _FEWEST = 7
+# Features other than polynomials may allow heavy tails, whose core is lost on too wide a grid.
+_NARROWER = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +43,25 @@ class TensorRule(Rule):
 
     @classmethod
     def first(
-        cls, domain: Domain, features: Sequence[Expression], prior: Expression, near: Any
+        cls,
+        domain: Domain,
+        features: Sequence[Expression],
+        prior: Expression,
+        targets: np.ndarray | None,
+        near: Any,
     ) -> TensorRule:
-        known = {grid.key: grid for grid in _grids_of(near)}
-        grids = []
-        for grid in first_grids(domain.names, patches_of(domain, [prior, *features], ONE), prior):
-            old = known.get(grid.key, grid)
-            grids.append(grid.framed(old.centre, old.shape, old.knees))
+        known, frame = {grid.key: grid for grid in _grids_of(near)}, plain_frame(domain)
+        frame = frame if targets is None else guess_frame(domain, features, targets, frame)
+        scales = np.array(frame.scale) * (
+            1.0 if max(map(degree, features), default=0) < np.inf else _NARROWER
+        )
+        grids = first_grids(domain.names, patches_of(domain, [prior, *features], ONE), prior)
+        grids = [
+            grid.framed(old.centre, old.shape, old.knees)
+            if (old := known.get(grid.key))
+            else grid.around(frame.centre, scales)
+            for grid in grids
+        ]
         if not grids:
             raise InputError("where= holds on no part of the space that has any volume.")
         return cls(domain, grids)
@@ -57,25 +73,22 @@ class TensorRule(Rule):
     def is_bounded(self) -> bool:
         return all(end is not None for grid in self.grids for ends in grid.patch for end in ends)
 
-    @cached_property
-    def log_weights(self) -> np.ndarray:
-        slabs = (slab for grid in self.grids for slab in grid.slabs())
-        return np.concatenate([log_weights.ravel() for _, _, log_weights in slabs])
-
-    def points(self) -> np.ndarray:
-        return self.tabulate([Variable(name) for name in self.domain.names])
-
-    def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
-        tables = [g.tabulate(expressions).reshape(len(expressions), g.size) for g in self.grids]
+    def _table(self, read: Callable[..., Sequence[Any]]) -> np.ndarray:
+        tables = [grid.table(read).reshape(-1, grid.size) for grid in self.grids]
         return np.hstack(tables) if len(tables) > 1 else tables[0]
 
+    @cached_property
+    def log_weights(self) -> np.ndarray:
+        return self._table(lambda _, log_weights: [log_weights])[0]
+
+    def points(self) -> np.ndarray:
+        return self._table(lambda points, _: list(points.columns.values()))
+
+    def tabulate(self, expressions: Sequence[Expression], precise: bool = False) -> np.ndarray:
+        return self._table(lambda points, _: list(map(points.number, expressions)))
+
     def logs(self, expression: Expression) -> tuple[np.ndarray, np.ndarray]:
-        parts = [
-            [np.broadcast_to(part, log_weights.shape).ravel() for part in points.logs(expression)]
-            for grid in self.grids
-            for _, points, log_weights in grid.slabs()
-        ]
-        size, sign = np.hstack(parts)
+        size, sign = self._table(lambda points, _: points.logs(expression))
         return size, sign
 
     def _by_grid(self, values: np.ndarray) -> list[np.ndarray]:
@@ -114,7 +127,7 @@ class TensorRule(Rule):
         return self._on(grids) if is_larger else None
 
     def cut(self, expressions: Sequence[Expression]) -> TensorRule:
-        return TensorRule.first(self.domain, expressions, ONE, self)
+        return TensorRule.first(self.domain, expressions, ONE, None, self)
 
     def coarsened(self, share: float) -> TensorRule | None:
         factor = min(share, 0.8) ** (-1 / len(self.domain.names))
