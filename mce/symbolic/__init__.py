@@ -1,4 +1,15 @@
-"""Exact work: deriving solutions and proving claims. SymPy is loaded only by the child process."""
+"""Exact work: deriving solutions and proving claims. SymPy is loaded only by the child process.
+
+Each group of modules uses only those before it.
+
+    expressions   functions, translation, tables, link
+    reasoning     signs, facts, switches, cells, algebra
+    integration   kernels, substitutions, antiderivatives, series, integrals
+    proofs        exact_problem, assumptions, requirements, optimality, argument, proving
+    derivations   elimination, moment_equations, deriving
+
+`writing` turns expressions into the sentences of `reports`, which `worker` brings back.
+"""
 
 from __future__ import annotations
 
