@@ -19,15 +19,15 @@ from mce.solvers import newton
 from mce.solvers.newton import continuation, on_nodes
 from mce.solvers.newton.nonunique_mass import Tie
 from mce.solvers.newton.on_nodes import Attempt
+from mce.solvers.newton.polishing import polished
 from mce.solvers.newton.proportional import margins_of
 from mce.solvers.newton.redundancy import DeferredRows
 from mce.solvers.newton.refinement import refine
 from mce.solvers.newton.rounds import Rounds
+from mce.solvers.newton.with_hessian import can_thin
 
 # Rounds of refinement without progress, after which it stops.
 _STALE_ROUNDS = 5
-# Entries up to which refinement is quick enough to skip a second plain run.
-_CHEAP_REFINEMENT = 200_000
 
 
 def is_bulky(equalities: Array) -> bool:
@@ -43,11 +43,11 @@ def solve_newton(program: Program, start: Array | None = None) -> Answer:
     if answer is not None and not _may_hide_zeros(answer):
         return answer
     with np.errstate(all="ignore"):
-        program, forcing = reduced(program, answer and answer.program.outcomes)
+        program, forcing = reduced(program, answer.program.outcomes if answer else None)
         if answer is not None and not len(forcing):
             return answer
-        # A table that was being fitted goes on being fitted, however small it is.
-        again = answer is not None or program.size * program.rows > _CHEAP_REFINEMENT
+        # The first run may have given up on its thinned sample alone.
+        again = answer is not None or len(forcing) or can_thin(program)
         answer = None
         if again:
             answer = solve_plainly(program, start, wary=False)
@@ -58,10 +58,11 @@ def solve_newton(program: Program, start: Array | None = None) -> Answer:
 
 def _may_hide_zeros(answer: Answer) -> bool:
     """Only a Hessian shows that multipliers have no limit, once the statements are all but met."""
-    program = answer.program
-    if program.direction.plain.reaches_zero:
-        return False
-    return isinstance(answer.dependent, DeferredRows) or margins_of(program) is not None
+    return not answer.program.direction.plain.reaches_zero and _is_without_hessian(answer)
+
+
+def _is_without_hessian(answer: Answer) -> bool:
+    return isinstance(answer.dependent, DeferredRows) or margins_of(answer.program) is not None
 
 
 def solve_on_nodes(program: Program, theta: Array, plainly: bool = False) -> Attempt:
@@ -87,8 +88,13 @@ def solve_plainly(program: Program, start: Array | None, wary: bool) -> Answer |
                     raise NoSolution(proof)
             break
         start, report = result.theta, audit(program, result.theta)
+        answer = Answer(program.copy(), start, report, "newton", result.dependent)
         if report.passed[0]:
-            return Answer(program.copy(), start, report, "newton", result.dependent)
+            return answer
+        if program.direction.caps is None and not _is_without_hessian(answer):
+            better = polished(answer.program, start, report.attained, result.dependent)
+            if better is not None and (report := audit(*better)).passed[0]:
+                return split_evenly(Answer(*better, report, "newton", result.dependent))
     return None
 
 

@@ -29,6 +29,11 @@ def plain(values: Array) -> Any:
     return values.item() if values.size == 1 else values
 
 
+def count_true(flags: Any) -> int:
+    """How many members a comparison of `plain` values holds for."""
+    return flags if type(flags) is bool else int(np.count_nonzero(flags))
+
+
 def dot(left: Array, right: Array) -> Array:
     """The inner product of two stacks of columns, member by member."""
     if len(left) != len(right):

@@ -14,7 +14,7 @@ from mce.proof.pass_rule import STRICT, Limit, judge
 
 # A residual's divisor is first summed over one in so many outcomes. A smaller one is stricter.
 _SHARE = 16
-_WHOLE = 2048
+_WHOLE = 1024
 
 
 @dataclass(slots=True)
@@ -62,16 +62,12 @@ def audit(program: Program, theta: Array, limit: Limit = STRICT) -> Audit:
     if program.variance is not None:
         objective = divergence + dot(theta, program.variance * theta) / 2
         gap += np.where(program.variance > 0, violation**2 / program.variance, 0).sum(axis=0) / 2
-    targets = program.centre + bound
-    while True:
-        residual, scaled, passed = judge(violation, spread, targets, theta, gap, objective, limit)
-        worst = (violation / (spread + 1e-320)).max() if share > 1 else 0.0
-        if not worst > limit.value:
-            return Audit(
-                outcomes, attained, spread, violation, residual, scaled, divergence, passed
-            )
+    while share > 1 and (worst := (violation / (spread + 1e-320)).max()) > limit.value:
         share = max(int(share * limit.value / worst / 1.5), 1)
         spread[1:] = outcomes.summed(_spread, bound, share)[0][1:]
+    targets = program.centre + bound
+    residual, scaled, passed = judge(violation, spread, targets, theta, gap, objective, limit)
+    return Audit(outcomes, attained, spread, violation, residual, scaled, divergence, passed)
 
 
 def _examine(

@@ -13,7 +13,7 @@ import mce
 from mce import Discrete, E, Marginal, P, Problem, Sample, Space
 from mce.compiling import merging
 from mce.engines import by_newton, facial_reduction
-from mce.solvers.newton import runs
+from mce.solvers.newton import without_hessian
 from mce.solvers.newton.redundancy import DeferredRows
 from mce.solvers.newton.scaling import scale
 
@@ -111,12 +111,36 @@ def test_wide_features(monkeypatch, direction, kind):
     elif kind == "correlated":
         data = data.cumsum(axis=1) / 8
     elif kind == "mixed precision":
-        monkeypatch.setattr(runs, "_MIXED_FROM", 0)
+        monkeypatch.setattr(without_hessian, "_MIXED_FROM", 0)
     truth = planted(data @ rng.normal(scale=0.03, size=data.shape[1]), direction)
     sample = Sample(data)
     found = Problem(sample, [E(sample[:, :]) == truth @ data], direction=direction).solve()
     assert isinstance(found._fit.dependent, DeferredRows) == (kind != "correlated")
     assert distance(found.p, truth) < 1e-8 and found.has_unique_multipliers
+
+
+@pytest.mark.parametrize("extra", [[], [mce.Ratio(0, 50)]])
+def test_mixed_precision_on_features_far_from_zero(monkeypatch, extra):
+    monkeypatch.setattr(without_hessian, "_MIXED_FROM", 0)
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(6000, 120)) + rng.choice([0, 500], 120)
+    truth = special.softmax(data @ rng.normal(scale=0.03, size=120))
+    sample = Sample(data)
+    found = Problem(sample, [E(sample[:, :]) == truth @ data, *extra]).solve()
+    assert isinstance(found._fit.dependent, DeferredRows) and distance(found.p, truth) < 1e-9
+
+
+@pytest.mark.parametrize(("alpha", "gap", "offset"), [(-2, 1e-9, 0), (0, 1e-5, 1000)])
+def test_masses_that_rounded_scores_cannot_give(monkeypatch, alpha, gap, offset):
+    monkeypatch.setattr(by_newton, "refine", None)
+    data = np.random.default_rng(0).normal(size=(60_000, 10))
+    scores = data @ np.linspace(-1, 1, 10)
+    truth = (1 + gap - scores / scores.max()) ** (1 / (alpha - 1))
+    truth /= truth.sum()
+    sample = Sample(data + offset)
+    statement = E(sample[:, :]) == truth @ data + offset
+    found = Problem(sample, [statement], direction=mce.Power(alpha)).solve()
+    assert distance(found.p, truth) < 1e-9
 
 
 @pytest.mark.parametrize("alpha", [0, -1, -2])
@@ -141,9 +165,9 @@ def test_redundancy_is_reported_without_a_hessian():
 
 
 def test_a_solution_does_not_keep_its_features(monkeypatch):
-    programs, solve = [], runs._without_hessian
+    programs, solve = [], without_hessian.run
     watched = lambda program, *rest: programs.append(weakref.ref(program)) or solve(program, *rest)  # noqa: E731
-    monkeypatch.setattr(runs, "_without_hessian", watched)
+    monkeypatch.setattr(without_hessian, "run", watched)
     sample = Sample(np.random.default_rng(0).normal(size=(6000, 120)))
     found = Problem(sample, [E(mce.sin(sample[:, :])) == np.full(120, 0.01)]).solve()
     gc.collect()

@@ -5,7 +5,7 @@ import pytest
 
 import mce
 from mce import E, engines, finite
-from mce.solvers.newton import loop
+from mce.solvers.newton import line_search
 
 
 def tilted_sample(rows, features):
@@ -40,8 +40,10 @@ def test_a_warm_start_saves_passes(monkeypatch, direction, prior):
     model = mce.Problem(x, ["E(x) == mu", "E(x**2) <= 22"], prior, direction)._model
     near = finite.solve(model, {"mu": 4.0}, "newton", "CLARABEL")
     cold = finite.solve(model, {"mu": 4.001}, "newton", "CLARABEL")
-    passes, evaluate = [], loop.evaluate
-    monkeypatch.setattr(loop, "evaluate", lambda *a, **k: passes.append(1) or evaluate(*a, **k))
+    passes, evaluate = [], line_search.evaluate
+    monkeypatch.setattr(
+        line_search, "evaluate", lambda *a, **k: passes.append(1) or evaluate(*a, **k)
+    )
     warm = finite.solve(model, {"mu": 4.001}, "newton", "CLARABEL", near)
     assert len(passes) <= 4
     np.testing.assert_allclose(warm.p, cold.p, atol=1e-9)

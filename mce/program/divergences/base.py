@@ -76,6 +76,8 @@ class Divergence(ABC):
     # Whether an outcome with no prior mass can have none in the solution.
     needs_support: bool
     caps: tuple[float, float] | None = None
+    # The score at which p/q is infinite, if there is one and nothing caps or softens it.
+    pole: float | None = None
 
     @property
     @abstractmethod

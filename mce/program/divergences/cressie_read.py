@@ -33,6 +33,7 @@ class CressieRead(Member):
 
     def __init__(self, power: Power) -> None:
         self.alpha, self.direction, self.symbol = power.alpha, power, f"the {power} divergence"
+        self.pole = 1 / (1 - power.alpha) if self.has_pole else None
 
     def log_ratio(self, scores: Array) -> Array:
         order = self.alpha - 1

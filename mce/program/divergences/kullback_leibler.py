@@ -9,6 +9,9 @@ from mce.program.arrays import Array, dot, plain
 from mce.program.divergences.base import TINY, Member, prior_sum, prior_total, total
 from mce.program.outcomes import Block
 
+# From this many outcomes, a uniform prior is quicker to add to the intercept than to each score.
+_MANY_OUTCOMES = 4_000
+
 
 def _prior_log_sum(values: Array, block: Block) -> Array:
     """Σ q·log(values). Under a uniform prior, products of ten need a tenth of the logarithms."""
@@ -36,7 +39,12 @@ class Forward(Member):
         return p, total(p)
 
     def masses(self, theta: Array, block: Block) -> Array:
-        return _exponentials(block.scores(theta), block)
+        if block.log_prior.size > 1 or block.features.size < _MANY_OUTCOMES:
+            return _exponentials(block.scores(theta), block)
+        shifted = theta.copy()
+        shifted[0] += block.log_prior.item()
+        scores = block.scores(shifted)
+        return np.exp(scores, scores)
 
     def curvature(self, p: Array, block: Block) -> Array:
         return p
@@ -82,6 +90,7 @@ class Reverse(Member):
     """KL(q‖p): φ = q·log(q/p) − q + p, and p = q/(1 − s)."""
 
     alpha, direction, symbol = 0.0, "reverse", "KL(q||p)"
+    pole = 1.0
 
     def link(self, scores: Array, block: Block) -> tuple[Array, Array]:
         return self._link(scores, block, np.inf)

@@ -81,7 +81,7 @@ class Features(ABC):
     @property
     def gram_cost(self) -> float:
         """The work of `gram`, counted in passes of `scores` and `moments`."""
-        return 1.2 + self.rows / 50
+        return float(self.rows**0.8) / 4
 
 
 class Subset(Features):

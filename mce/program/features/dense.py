@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -10,12 +11,14 @@ import numpy as np
 from mce.program.arrays import Array, Index, dot, pick
 from mce.program.features.base import Features
 
-# A narrow Gram matrix is summed over runs too short for BLAS to start threads, which only slow it.
-_RUN = 512
+# Up to this many outcomes, the fewest calls give a Gram matrix quickest.
+_SHORT = 512
+# A narrow one is summed over runs of fewer products than make BLAS start threads, which slow it.
+_UNTHREADED_PRODUCTS = 400_000
 # For this few rows, a matrix-vector product for each is quicker still.
 _FEW_ROWS = 10
-# But up to this many outcomes, the calls cost more than they save.
-_FEW_OUTCOMES = 2_500
+# Up to this many outcomes they are made in one call, though that forms both triangles.
+_FEW_OUTCOMES = 5_000
 # Up to this many products of two features, keeping them all is quickest.
 _FEW_PRODUCTS = 20_000
 
@@ -46,29 +49,33 @@ class Dense(Features):
                 first, second, _ = _pairs(self.rows)
                 self._products = self.matrix.take(first, 0) * self.matrix.take(second, 0)
             return self._products.dot(weights).take(_pairs(self.rows)[2], 0)
-        if self.size <= (_FEW_OUTCOMES if self.rows <= _FEW_ROWS else _RUN):
-            return (self.matrix * weights.T).dot(self.matrix.T)[:, :, None]
+        matrix, rows = self.matrix, self.rows
+        is_narrow = 1 < rows <= _FEW_ROWS and matrix.flags.c_contiguous
+        if self.size <= _SHORT:
+            return (matrix * weights.T).dot(matrix.T)[:, :, None]
         # The first Hessian under a uniform prior needs no weighted copy.
-        common = weights.item(0)
-        uniform = common == weights.item(-1) and weights.min() == weights.max()
-        if 1 < self.rows <= _FEW_ROWS and self.matrix.flags.c_contiguous:
-            gram, flat = np.empty((self.rows, self.rows)), weights[:, 0]
+        common, flat = weights.item(0), weights[:, 0]
+        if common == flat[-1] and flat[flat.argmin()] == flat[flat.argmax()]:
+            return self._unweighted_gram(is_narrow) * common
+        if is_narrow and self.size <= _FEW_OUTCOMES:
+            return np.matmul(matrix, (matrix * flat)[:, :, None])
+        if is_narrow:
             weighted = np.empty(self.size)
-            for j, row in enumerate(self.matrix):
-                right = row if uniform else np.multiply(row, flat, out=weighted)
-                gram[j, : j + 1] = gram[: j + 1, j] = self.matrix[: max(j + 1, 2)].dot(right)[
-                    : j + 1
-                ]
-            return (gram * common if uniform else gram)[:, :, None]
-        if uniform and self.is_wide and self.matrix.flags.forc:
-            return (self.matrix @ self.matrix.T * common)[:, :, None]
-        # BLAS halves the work when it sees a matrix times its own transpose.
-        scaled = self.matrix * np.sqrt(weights.T)
-        if self.is_wide:
-            return (scaled @ scaled.T)[:, :, None]
-        whole = self.size - self.size % _RUN
-        runs = scaled[:, :whole].reshape(self.rows, whole // _RUN, _RUN).transpose(1, 0, 2)
-        rest = scaled[:, whole:]
+            return _by_rows(matrix, (np.multiply(row, flat, weighted) for row in matrix))
+        return Dense(matrix * np.sqrt(flat))._unweighted_gram(False)
+
+    def _unweighted_gram(self, is_narrow: bool) -> Array:
+        """BLAS halves the work when it sees a matrix times its own transpose."""
+        matrix, rows = self.matrix, self.rows
+        if is_narrow and self.size <= _FEW_OUTCOMES:
+            return np.matmul(matrix, matrix[:, :, None])
+        if is_narrow:
+            return _by_rows(matrix, matrix)
+        run = _UNTHREADED_PRODUCTS // rows**2
+        if self.is_wide or self.size <= run:
+            return (matrix @ matrix.T)[:, :, None]
+        whole = self.size - self.size % run
+        runs, rest = matrix[:, :whole].reshape(rows, -1, run).transpose(1, 0, 2), matrix[:, whole:]
         return ((runs @ runs.transpose(0, 2, 1)).sum(axis=0) + rest @ rest.T)[:, :, None]
 
     def squares(self, weights: Array) -> Array:
@@ -90,6 +97,14 @@ class Dense(Features):
 
     def take(self, outcomes: Index) -> Features:
         return Dense(self.columns(outcomes))
+
+
+def _by_rows(matrix: Array, weighted: Iterable[Array]) -> Array:
+    gram = np.empty((len(matrix), len(matrix)))
+    for j, row in enumerate(weighted):
+        # One row alone would be a dot product, for which BLAS starts threads much sooner.
+        gram[j, : j + 1] = gram[: j + 1, j] = matrix[: max(j + 1, 2)].dot(row)[: j + 1]
+    return gram[:, :, None]
 
 
 @cache

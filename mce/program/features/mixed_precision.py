@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -13,35 +14,37 @@ from mce.program.features.combined import Affine
 class MixedPrecision(Affine):
     """Exact products at an anchor, plus the change since then in single precision.
 
-    This is iterative refinement. The first pass must be the one at the prior, which has no scores.
-    The anchor is 0 until `is_anchoring` is set, which moves it to the next pass.
+    This is iterative refinement. The anchor is 0 until `is_anchoring` is set, which moves it to
+    the next pass.
     """
 
     def __init__(self, exact: Affine, room: Array) -> None:
         """`room` is a flat float32 array for the copy."""
         super().__init__(exact.raw, exact.centre)
-        self._room, self.is_anchoring = room, False
-        self._rounded: Array | None = None
+        self._copy, self.is_anchoring = room, False
         self._theta = self._scores = self._p = self._moments = np.zeros(())
 
     def scores(self, theta: Array) -> Array:
         if self.is_anchoring:
             self._theta, self._scores = theta.copy(), super().scores(theta)
             return self._scores.copy()
-        assert self._rounded is not None
-        return self._scores + self._rounded.T.dot((theta - self._theta).astype(np.float32))
+        return self._scores + self._rounded().T.dot((theta - self._theta).astype(np.float32))
 
     def moments(self, p: Array) -> Array:
         if self.is_anchoring:
             self._p, self._moments, self.is_anchoring = p.copy(), super().moments(p), False
             return self._moments.copy()
-        if self._rounded is None:  # copied here, the block is still in cache for its product
+        return self._moments + self._rounded().dot((p - self._p).astype(np.float32))
+
+    def _rounded(self) -> Array:
+        """The copy. Made in the first pass, it is still in cache for that pass's products."""
+        if self._copy.ndim == 1:
             raw = self.raw.columns(slice(None))
-            order = "F" if raw.strides[0] < raw.strides[1] else "C"
-            self._rounded = self._room.reshape((self.rows, self.size), order=order)
-            self._rounded[0] = 1
-            np.subtract(raw, self.centre, out=self._rounded[1:])
-        return self._moments + self._rounded.dot((p - self._p).astype(np.float32))
+            order: Literal["C", "F"] = "F" if raw.strides[0] < raw.strides[1] else "C"
+            self._copy = self._copy.reshape((self.rows, self.size), order=order)
+            self._copy[0] = 1
+            np.subtract(raw, self.centre, out=self._copy[1:])
+        return self._copy
 
 
 def in_mixed_precision(operators: Sequence[Affine]) -> list[MixedPrecision]:

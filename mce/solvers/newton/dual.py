@@ -98,3 +98,24 @@ def _sums_and_weights(
         return [features.moments(p), value], None
     curvature = p if theta is None else direction.curvature(p, block)
     return [features.gram(curvature), features.moments(p), value], (p, curvature)
+
+
+def runaway(program: Program) -> float:
+    """A value that the objective cannot reach. A soft target's penalty can be very large."""
+    return max(program.direction.plain.largest, 0 if program.variance is None else 1e30)
+
+
+def ceiling(program: Program) -> float:
+    """A dual bound above this shows that the program is infeasible."""
+    bounded = program.direction.rescales and program.variance is None and program.dual is None
+    if not (bounded and program.outcomes.in_memory):
+        return runaway(program)
+    return min(max(program.outcomes.map(greatest_surprise)), runaway(program))
+
+
+def greatest_surprise(block: Block) -> float:
+    """No distribution is further from the prior than a point mass on its rarest outcome."""
+    rarest = block.log_prior.min()
+    if rarest == -np.inf:
+        rarest = np.where(block.log_prior > -np.inf, block.log_prior, 0).min()
+    return np.inf if block.offset is not None else float(-rarest)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mce.program import Program
 from mce.program.arrays import Array, dot, pick
-from mce.solvers.newton.dual import Point
+from mce.solvers.newton.dual import Point, evaluate
+from mce.solvers.newton.loop import LARGEST, Iterate, Persistence, iterate
 from mce.solvers.newton.preconditioners import Preconditioner
 from mce.solvers.newton.steps import Newton
 
@@ -49,6 +50,12 @@ class LimitedMemory(Newton):
         self._pairs: deque[_Pair] = deque(maxlen=_MEMORY)
         self._errors: deque[Array] = deque(maxlen=_WINDOW + 1)
         self._last: Point | None = None
+
+    def run(self, program: Program, start: Array | None, **settings: Any) -> Iterate:
+        """The loop with these steps. The settings are those of a `Persistence`."""
+        point = evaluate(program, None if start is None else start.copy(), curved=False)
+        persistence = Persistence(self.passes, largest=LARGEST, **settings)
+        return iterate(program, point, self, self.scale(), persistence)
 
     def scale(self) -> Array:
         return self._preconditioner.deviations

@@ -10,8 +10,8 @@ from mce.program import Program
 from mce.program.arrays import Array, dot
 from mce.program.features import Affine, Margins, Subset
 from mce.program.outcomes import Outcomes
-from mce.solvers.newton.dual import Point, evaluate
-from mce.solvers.newton.loop import Iterate, Persistence, greatest_surprise, iterate
+from mce.solvers.newton.dual import Point, evaluate, greatest_surprise
+from mce.solvers.newton.loop import Iterate, Persistence, iterate
 from mce.solvers.newton.steps import Newton
 from mce.solvers.newton.sweeping import ROUNDING, Sweeps, TwoWaySweeps
 

@@ -24,17 +24,18 @@ Solver = Callable[[Array], Array]
 
 def solve_symmetric(hessian: Array, right: Array) -> Array:
     """H⁻¹ right for each member, with a ridge wherever H is singular."""
-    rows, _, batch = hessian.shape
-    if not rows or (batch > 1 and rows <= _VECTORISED_ROWS):
-        return _eliminate(hessian, right)
-    if batch > 1:
-        return np.hstack([factored(hessian[..., [k]])(right[:, [k]]) for k in range(batch)])
     return factored(hessian)(right)
 
 
 def factored(hessian: Array) -> Solver:
-    """`solve_symmetric` for one member's H, which is factored once for any number of columns."""
-    rows, ridge = len(hessian), _RIDGE
+    """`solve_symmetric` for this H. A single member's is factored once for all its uses."""
+    (rows, _, batch), ridge = hessian.shape, _RIDGE
+    if not rows or (batch > 1 and rows <= _VECTORISED_ROWS):
+        return partial(_eliminate, hessian)
+    if batch > 1:
+        return lambda right: np.hstack(
+            [factored(hessian[..., [k]])(right[:, [k]]) for k in range(batch)]
+        )
     if rows < _THREADED_ROWS:  # the usual case, in the fewest calls
         factor, failed = scipy.linalg.lapack.dpotrf((hessian * _ridged(rows)).T[0])
         if not failed:

@@ -15,8 +15,8 @@ from mce.program import Program
 from mce.program.arrays import Array, dot
 from mce.program.divergences import Capped, Divergence, Proximal
 from mce.program.outcomes import Block
-from mce.solvers.newton.dual import Point, evaluate
-from mce.solvers.newton.loop import Iterate, Persistence, iterate, runaway
+from mce.solvers.newton.dual import Point, evaluate, runaway
+from mce.solvers.newton.loop import Iterate, Persistence, iterate
 from mce.solvers.newton.rounds import Rounds, State, Units
 from mce.solvers.newton.steps import Newton, Stubborn
 
