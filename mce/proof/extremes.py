@@ -7,14 +7,11 @@ import numpy as np
 from mce.errors import SolverError
 from mce.program.arrays import LAST_BITS, Array
 from mce.program.outcomes import Block
-from mce.proof.hull import MAX_ROUNDS, Hull, Lines
+from mce.proof.hull import MAX_ROUNDS, Hull, Lines, least_squares
 from mce.proof.simplex import NEGLIGIBLE, Simplex, Vertex, relative_profit
 
-_HIGHS = {
-    "primal_feasibility_tolerance": 1e-10,
-    "dual_feasibility_tolerance": 1e-10,
-    "presolve": False,
-}
+# The weight of the gain beside the lines. Its square must be small, and well above rounding.
+_PULL = 1e-4
 # A bound is given only if the rounding of the data moves it by less than this share.
 _ACCURACY = 1e-6
 _PRICED_ENTRIES = 1 << 20  # of the features, held densely at one time
@@ -55,8 +52,8 @@ def _greatest(hull: Hull, lines: Lines, above: Array, below: Array) -> float:
         # The multipliers are of the size of the gains, and must leave room on both sides.
         unit = np.sqrt(np.abs(gains).max()) or 1.0
         gains /= unit
-        vertex = _by_highs(matrix, gains, slacks.shape[1])
-        if vertex is None or not vertex.is_optimal(matrix, gains):
+        vertex = _by_least_squares(matrix, gains, slacks.shape[1])
+        if not vertex.is_optimal(matrix, gains):
             vertex = simplex.maximise(matrix, gains, vertex)
         if vertex is None or not vertex.is_optimal(matrix, gains):
             break
@@ -70,29 +67,31 @@ def _greatest(hull: Hull, lines: Lines, above: Array, below: Array) -> float:
     raise SolverError("The linear program for a bound did not reach a verified optimum.")
 
 
-def _by_highs(matrix: Array, gains: Array, slacks: int) -> Vertex | None:
-    """HiGHS is far quicker on many lines, and right unless the data span many decades."""
-    from scipy.optimize import linprog
+def _by_least_squares(matrix: Array, gains: Array, slacks: int) -> Vertex:
+    """A quick guess at the optimum, which is right unless the data span many decades.
 
+    The mix nearest to the lines and, with a small weight, to a gain out of reach, is optimal for
+    right-hand sides that have moved by the square of that weight. Its residual gives the duals.
+    """
     size = np.abs(matrix[:, slacks:]).max(axis=1)
     scale, unit = 1 / np.where(size > 0, size, 1), np.abs(gains).max() or 1.0
-    scaled = matrix * scale[:, None]
+    scaled, gains = matrix * scale[:, None], gains / unit
     scaled[:, :slacks] = matrix[:, :slacks]
-    right = np.r_[np.zeros(len(matrix) - 1), scale[-1]]
-    result = linprog(-gains / unit, A_eq=scaled, b_eq=right, method="highs-ds", options=_HIGHS)
-    if result.status != 0:
-        return None
-    # One step of iterative refinement on its basis gives the last digits.
-    weights, duals = result.x, -result.eqlin.marginals
-    basic = result.lower.marginals == 0
-    duals += np.linalg.lstsq(scaled[:, basic].T, (gains / unit - duals @ scaled)[basic])[0]
-    weights[weights > 0] += np.linalg.lstsq(scaled[:, weights > 0], right - scaled @ weights)[0]
+    right = np.eye(len(matrix))[-1]
+    goal = 2 / scaled[-1, scaled[-1] > 0].min(initial=1)
+    weights = least_squares(np.vstack([scaled, _PULL * gains]), np.append(right, _PULL * goal))[0]
+    duals = (scaled @ weights - right) / (_PULL**2 * (goal - gains @ weights))
+    # Iterative refinement on the columns that break even gives the last digits.
+    used, profit = weights > 0, gains - duals @ scaled
+    tight = used | (profit > -(_PULL**2) * 10)
+    duals += np.linalg.lstsq(scaled[:, tight].T, profit[tight])[0]
+    weights[used] += np.linalg.lstsq(scaled[:, used], right - scaled @ weights)[0]
     weights, duals = (
         np.where(np.abs(each) > NEGLIGIBLE * np.abs(each).max(), each, 0)
         for each in (np.maximum(weights, 0), duals)
     )
     weights[:slacks] /= scale @ np.abs(matrix[:, :slacks])
-    return Vertex(weights, duals * scale * unit)
+    return Vertex(weights * scale[-1], duals * scale * unit)
 
 
 def _rivals(

@@ -211,11 +211,16 @@ def balanced(values: Array, sense: Array) -> tuple[Array, Array, Array]:
 
 def nearest_to_origin(columns: Array, points: int) -> tuple[Array, float]:
     """The mix of the first `points` columns, plus multiples of the rest, that is nearest to 0."""
+    system = np.vstack([columns, np.arange(columns.shape[1]) < points])
+    return least_squares(system, np.eye(len(system))[-1])
+
+
+def least_squares(matrix: Array, right: Array) -> tuple[Array, float]:
+    """The weights, none negative, that bring the columns nearest to `right`; and the distance."""
     from scipy.optimize import nnls
 
-    system = np.vstack([columns, np.arange(columns.shape[1]) < points])
     try:
-        weights, distance = nnls(system, np.eye(len(system))[-1], maxiter=50 * sum(system.shape))
+        weights, distance = nnls(matrix, right, maxiter=50 * sum(matrix.shape))
     except RuntimeError:
         raise SolverError(
             "The search for a conflict or forced zeros reached its iteration limit."

@@ -55,7 +55,7 @@ class Simplex:
         self._lines, self._basis = lines, np.arange(lines)
         self._inverse, self._digits = _exact(np.eye(lines)), 0
 
-    def maximise(self, matrix: Array, gains: Array, guess: Vertex | None) -> Vertex | None:
+    def maximise(self, matrix: Array, gains: Array, guess: Vertex) -> Vertex | None:
         """The optimum, or None if it is not reached. The columns of a `guess` are tried first."""
         lines = self._lines
         self._digits = max(self._digits, min(_digits_spanned(matrix, gains), _MAX_DIGITS))
@@ -63,8 +63,7 @@ class Simplex:
         with decimal.localcontext(decimal.Context(prec=2 * self._digits)):
             if lines - 1 in self._basis:  # the first phase empties the last unit column
                 costs = np.r_[-_last_unit(lines), np.zeros(len(gains))]
-                if guess is not None:
-                    self._climb(matrix, costs, guess.weights > 0)
+                self._climb(matrix, costs, guess.weights > 0)
                 self._climb(matrix, costs)
             if lines - 1 in self._basis:
                 return None
