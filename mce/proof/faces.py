@@ -142,12 +142,11 @@ def grow_face(columns: Array, noise: Array) -> tuple[Array, Array, Array]:
     repeats until the rest lie strictly on one side.
     """
     used, null = np.zeros(columns.shape[1], bool), np.eye(len(columns))
+    doubt = np.zeros(len(used))
     while True:
         seen = null.T @ columns
         length = np.linalg.norm(seen, axis=0)
-        flat = used | (
-            length <= _IN_SPAN * used.any() + 2 * np.abs(null).sum(axis=1) @ noise * used.any()
-        )
+        flat = used | (length <= doubt)
         rest = np.flatnonzero(~flat)
         if not len(rest):
             return flat, null, np.zeros(len(columns))
@@ -157,14 +156,20 @@ def grow_face(columns: Array, noise: Array) -> tuple[Array, Array, Array]:
             return flat, null, null @ normal_at(directions, weights, len(rest))
         used[rest[weights > _IN_USE * weights.max()]] = True
         level = np.maximum(noise[:, used].max(axis=1), 4e-16)
-        null = np.linalg.qr(_null_space(columns[:, used] / level[:, None]) / level[:, None])[0]
+        vectors, inverse = _null_space(columns[:, used] / level[:, None])
+        null = np.linalg.qr(vectors / level[:, None])[0]
+        # A column that is a large combination of those in use carries as much of their noise.
+        size = np.linalg.norm(inverse @ (columns / level[:, None]), axis=0)
+        doubt = _IN_SPAN + np.abs(null).sum(axis=1) @ (2 * noise + np.outer(level, size))
 
 
-def _null_space(in_noise_units: Array) -> Array:
-    """The combinations of lines that vanish on every column, to within a unit of noise."""
-    square = np.linalg.qr(in_noise_units.T, mode="r")
-    _, singular, vectors = np.linalg.svd(square)
-    return vectors[np.count_nonzero(singular > np.sqrt(in_noise_units.shape[1])) :].T
+def _null_space(in_noise_units: Array) -> tuple[Array, Array]:
+    """The combinations of lines that vanish on every column, to within a unit of noise; and the
+    others, each divided by its singular value.
+    """
+    _, singular, vectors = np.linalg.svd(np.linalg.qr(in_noise_units.T, mode="r"))
+    rank = np.count_nonzero(singular > np.sqrt(in_noise_units.shape[1]))
+    return vectors[rank:].T, vectors[:rank] / singular[:rank, None]
 
 
 def _polished(y: Array, scale: Array, face: Array, lines: Lines) -> Array:
@@ -173,7 +178,7 @@ def _polished(y: Array, scale: Array, face: Array, lines: Lines) -> Array:
     rounding = np.abs(y) @ lines.noise(face)
     if not rounding.any():
         return y
-    null = _null_space(y[:, None] * face[:, rounding > 0] / rounding[rounding > 0])
+    null = _null_space(y[:, None] * face[:, rounding > 0] / rounding[rounding > 0])[0]
     factor = null @ null.sum(axis=0)
     return np.where((np.abs(factor) < _ZERO) | (factor * np.abs(lines.sense) < 0), 0, y * factor)
 

@@ -46,6 +46,15 @@ def test_margins_just_inside_a_face_force_nothing(no_hull, room):
     assert found.has_finite_multipliers and found.p.all()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_small_table_just_inside_a_face_forces_nothing(seed):
+    prior = np.random.default_rng(seed).lognormal(size=(6, 6))
+    prior[:3, 3:] = 0
+    joint = prior.copy()
+    joint[3:, :3], prior[3:, :3] = 4e-11, 1e-14
+    assert margins(joint, prior).solve(method="newton").p[3:, :3].all()
+
+
 @pytest.mark.parametrize("kind", ["equal", "at most"])
 def test_spins_on_a_face(no_hull, kind):
     spins = [Discrete(f"s{k}", [1, -1]) for k in range(15)]
