@@ -18,7 +18,7 @@ from mce.quadrature.mesh.gauss import CellRule, gauss
 from mce.quadrature.mesh.nodes import Nodes
 from mce.quadrature.mesh.placement import first_mesh, focused, marked, plain_frame, reframed
 from mce.quadrature.mesh.region import Frame, Region
-from mce.quadrature.mesh.tally import Tally, usable
+from mce.quadrature.mesh.tally import Tally
 from mce.quadrature.singularities import bumps, has_several_terms, may_have_peak
 from mce.quadrature.verifier.density import MeshDensity
 from mce.quadrature.verifier.integration import Integrand, integrate, seeing_peaks
@@ -31,12 +31,6 @@ _ROUGH = 1e-5
 _NODES_PER_FEATURE = 4
 # By dimension: the cells beyond one to a patch. On more, Newton's method would take seconds.
 _MOST_CELLS = {1: 4000, 2: 2500}
-# A node that stands this many e-folds above a neighbour may be beside a peak that no node sees.
-_STEEP = 4.0
-# Such peaks are sought in this many cells at a time, and by dimension for this many idle rounds.
-_SEARCHED, _SEARCH_ROUNDS = 16, {1: 30, 2: 6}
-# Wider than this, in e-folds, a cell's first two nodes make any light tail look like a peak.
-_WIDEST_SEARCHED = 25.0
 
 
 @dataclass
@@ -58,8 +52,7 @@ class MeshRule(Rule):
     """`order` nodes per variable in each cell.
 
     Unless it `may_move`, the mesh holds peaks that centring it afresh would lose. `peaked` are the
-    features that may have narrow peaks. `idle` counts the refinements in a row that were only
-    searches for peaks.
+    features that may have narrow peaks.
     """
 
     domain: Domain
@@ -67,7 +60,6 @@ class MeshRule(Rule):
     order: int = 16
     may_move: bool = True
     peaked: Sequence[Expression] = ()
-    idle: int = 0
     scheme: Callable[[int], CellRule] = gauss
 
     @classmethod
@@ -100,9 +92,6 @@ class MeshRule(Rule):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MeshRule, (self.domain, self.mesh, self.order, self.may_move, self.peaked)
-
-    def _on(self, mesh: Mesh, **changes: Any) -> MeshRule:
-        return replace(self, source=mesh, **{"idle": 0, **changes})
 
     @property
     def frame_found(self) -> Frame:
@@ -157,16 +146,12 @@ class MeshRule(Rule):
 
     def refine(self, estimate: MeshEstimate, tolerance: float) -> MeshRule | None:
         mesh, tally = self.mesh, estimate.tally
-        if len(mesh) > _MOST_CELLS[mesh.dimension] * (1 + mesh.region.is_sampled) + len(
-            mesh.patches
-        ):
+        most = _MOST_CELLS[mesh.dimension] * (1 + mesh.region.is_sampled)
+        if len(mesh) > most + len(mesh.patches):
             return None
         short = tally.beyond > tolerance and mesh.reach < mesh.limit
         aim, worst = max(tolerance, _ROUGH) if short else tolerance, tally.shares.max()
-        flags, idle = tally.shares > aim, 0 if worst > _ROUGH else self.idle + 1
-        if idle <= _SEARCH_ROUNDS[mesh.dimension]:
-            flags |= self._beside_peaks(estimate, aim)
-        flags &= mesh.splittable
+        flags = (tally.shares > aim) & mesh.splittable
         if short:  # mass pressed against the rim is not worth resolving
             flags &= ~mesh.open.any(axis=1, keepdims=True) | (tally.shares > 1e-2) & ~mesh.open
         if flags.any():
@@ -174,61 +159,36 @@ class MeshRule(Rule):
             masses = np.exp(estimate.log_masses - tally.log_unit)
             moved = reframed(self.nodes, masses) if is_misplaced else None
             moved = seeing_peaks(moved, self.peaked) if moved and self.peaked else moved
-            return self._on(moved or mesh.refined(flags), idle=idle)
+            return replace(self, source=moved or mesh.refined(flags))
         if not short:
             return None
         share, decay = tally.rim
         needed = mesh.reach + np.log(share / tolerance) / decay
         if decay > 0.3:  # the tail is in hand, so the rest may be made final in the same round
             mesh = mesh.refined((tally.shares > tolerance) & mesh.splittable)
-        return self._on(mesh.widened(min(1.5 * needed, 4 * mesh.reach) if decay > 0.3 else 0.0))
-
-    def _beside_peaks(self, estimate: MeshEstimate, tolerance: float) -> np.ndarray:
-        """The likeliest cells to hide a peak. It spares rounds: the verifier would find it too."""
-        mesh, tally = self.mesh, estimate.tally
-        logs = usable(estimate.log_masses.reshape(self.nodes.shape))
-        tops = []
-        for axis, touching in enumerate((mesh.lo == -np.inf).T):
-            heights = logs if mesh.dimension == 1 else logs.max(axis=2 - axis)
-            heights = heights - np.log(self.scheme(self.order).weights[0])
-            is_wide = ~touching & (mesh.hi[:, axis] - mesh.lo[:, axis] > _WIDEST_SEARCHED)
-            tops.append(
-                np.where(is_wide & (heights.argmax(axis=1) == 0), -np.inf, _summit(heights))
-            )
-        flags = np.column_stack(tops) > tally.log_unit + np.log(tolerance * tally.size[0])
-        cells = np.flatnonzero((flags & mesh.splittable).any(axis=1))
-        flags[cells[np.argsort(-tally.top[cells])[_SEARCHED:]]] = False
-        return flags
+        return replace(
+            self, source=mesh.widened(min(1.5 * needed, 4 * mesh.reach) if decay > 0.3 else 0.0)
+        )
 
     def widened(self) -> MeshRule | None:
         mesh = self.mesh
-        return None if mesh.is_bounded or mesh.reach >= mesh.limit else self._on(mesh.widened())
+        return (
+            None
+            if mesh.is_bounded or mesh.reach >= mesh.limit
+            else replace(self, source=mesh.widened())
+        )
 
     def adapted_to(self, density: MeshDensity) -> MeshRule | None:
         mesh = density.tally.occupied(density.tolerance / 100)
         is_same = np.array_equal(mesh.lo, self.mesh.lo) and np.array_equal(mesh.hi, self.mesh.hi)
-        return None if is_same else self._on(mesh, may_move=False)
+        return None if is_same else replace(self, source=mesh, may_move=False)
 
     def cut(self, expressions: Sequence[Expression]) -> MeshRule:
-        return self._on(self.mesh.recut(Region(self.mesh.region.domain, expressions)))
+        return replace(self, source=self.mesh.recut(Region(self.mesh.region.domain, expressions)))
 
     def coarsened(self, share: float) -> MeshRule | None:
         order = min(self.order - 1, int(self.order * share ** (1 / self.mesh.dimension)))
-        return self._on(self.mesh, order=max(order, 4)) if self.order > 4 else None
+        return replace(self, source=self.mesh, order=max(order, 4)) if self.order > 4 else None
 
     def independent(self, expression: Expression, tolerance: float | None = None) -> MeshDensity:
         return MeshDensity(self.domain, expression, tolerance or self.tolerance)
-
-
-def _summit(heights: np.ndarray) -> np.ndarray:
-    """How high each row could rise between its entries, beside a steep local maximum.
-
-    A concave peak rises by less than half of the larger drop to a neighbour.
-    """
-    rises = np.zeros((len(heights), heights.shape[1] + 1))
-    rises[:, 1:-1] = heights[:, 1:] - heights[:, :-1]
-    rises[~np.isfinite(rises)] = 0.0
-    left, right = rises[:, :-1], -rises[:, 1:]
-    drop = np.maximum(left, right)
-    found = (np.minimum(left, right) >= 0) & (drop > _STEEP)
-    return np.where(found, heights + drop / 2, -np.inf).max(axis=1)
