@@ -41,8 +41,6 @@ _MOST_CUTS = 45_000
 _TOO_MANY = "The cuts divide the plane into too many patches to integrate."
 # With more corners than this outside the focus, they are taken to go on for ever.
 _FEW_CORNERS = 16
-# Between this many straight cuts, one through the centre adds nothing but corners.
-_CROWDED = 6
 
 
 class Frame(NamedTuple):
@@ -143,7 +141,7 @@ class Region:
         size = 3 + len(tables) * max(map(len, tables), default=0)
         rows = np.full((max(size, least), count), np.nan)
         rows[0], rows[1] = self.domain.ends[1]
-        if frame is not None and not self._is_crowded:
+        if frame is not None:
             rows[2] = frame.centre[1]
             if frame.slope:
                 rows[2] += frame.slope * (outer.anchor - frame.centre[0] + outer.outer)
@@ -191,10 +189,6 @@ class Region:
             return [True] * len(points)
         inside = domain.holds(Points(dict(zip(domain.names, map(Split, points.T)))))
         return np.broadcast_to(inside, len(points)).tolist()
-
-    @cached_property
-    def _is_crowded(self) -> bool:
-        return sum(degree(zeros.expression) == 1 for zeros in self._inner) >= _CROWDED
 
     @cached_property
     def _grid(self) -> np.ndarray:
