@@ -14,7 +14,6 @@ from mce.continuous.system import System, Table, tabulate
 from mce.continuous.tilting import Tilted
 from mce.language.expression.nodes import Event
 from mce.program.arrays import EPSILON, log_total
-from mce.solvers.newton.continuation import repeated_rows
 
 _log = logging.getLogger(__name__)
 
@@ -33,10 +32,7 @@ def fit(system: System, table: Table, theta: np.ndarray, reached: np.ndarray | N
     if system.domain.marginals:
         return fit_with_marginals(system, table, theta)
     start = _rescaled(tilted(system, table, first_multipliers(system, table, theta)))
-    if np.count_nonzero(abs(start.misses) <= SETTINGS.already_met * start.sizes) == len(theta):
-        found = replace(start, dependent=start.stated_rows(repeated_rows(start.program())))
-    else:
-        found = start.solved()
+    found = start.solved()
     if found.ending == "unreachable":
         return _conceded(start, found, reached)
     if found.log_steepness > SETTINGS.steep:

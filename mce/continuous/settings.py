@@ -28,8 +28,6 @@ class Settings:
     one_sided: float = 10.0
     # The starts that are compared, as multiples of the rate of each such feature's own tail.
     ray_lengths: tuple[float, ...] = (0.0, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0)
-    # A start that misses by no more than this share is left as it is.
-    already_met: float = 2e-15
     # A multiplier is needless if its statement is met to this share without it.
     needless: float = 1e-12
     # Attempts at nearer targets, and the least share of the way that is conceded.

@@ -99,19 +99,15 @@ class Tilted:
         attempt = engines.solve_on_nodes(program, start, plainly)
         theta[rows] = attempt.theta[:count] / factor
         found = self.of(system, self.table, theta)
-        found.ending, found.dependent = attempt.ending, self.stated_rows(attempt.dependent)
+        found.ending = attempt.ending
+        if len(attempt.dependent):  # they count from 1, and may go on past the system's own
+            own = attempt.dependent[attempt.dependent <= count] - 1
+            found.dependent = np.flatnonzero(system.bounded)[own]
         return found
 
     def thinned(self, most: int) -> Tilted | None:
         """The same optimum on about `most` of the nodes, where merging them would not do."""
         return None
-
-    def stated_rows(self, rows: np.ndarray) -> np.ndarray:
-        """The system's rows among some of the program's."""
-        if not len(rows):
-            return rows
-        bounded = np.flatnonzero(self.system.bounded)
-        return bounded[rows[rows <= len(bounded)] - 1]
 
     def shortfall(self, program: Program) -> float:
         """By how much the score falls short of a program's bounds on every node."""
