@@ -12,9 +12,8 @@ import numpy as np
 from mce import progress as status
 from mce.continuous.certificate import Fitted, Optimum, verify
 from mce.continuous.elimination import without_needless_rows
-from mce.continuous.fitting import cut_at_edge
-from mce.continuous.polynomials import Basis
-from mce.continuous.rebasing import fit_in_good_basis
+from mce.continuous.fitting import cut_at_edge, fit
+from mce.continuous.polynomials import Basis, better_basis
 from mce.continuous.settings import SETTINGS
 from mce.continuous.system import LEAST_LOG_PRIOR, System, Table, tabulate
 from mce.continuous.tilting import Tilted
@@ -96,7 +95,7 @@ def optimum(
         # After a rejection, features are evaluated precisely, since rounding may have caused it.
         origin = basis.system.targets.copy() if progress.rejections else None
         table = (not progress.rounds and start.table) or tabulate(basis.system, rule, origin)
-        basis, found = fit_in_good_basis(system, basis, table, theta, found, origin is not None)
+        basis, found = _solve(system, basis, table, theta, pivoting=origin is not None)
         if system.divergence.reaches_zero and found.ending != "unreachable":
             found = cut_at_edge(found, theta if progress.rounds else None)
         if _fills_gap_in_prior(found):
@@ -116,6 +115,17 @@ def optimum(
             return settled
     assert found is not None
     raise SolverError(_failure(found))
+
+
+def _solve(
+    system: System, basis: Basis, table: Table, theta: np.ndarray, pivoting: bool
+) -> tuple[Basis, Tilted]:
+    """The fit on a table, in a new basis if the terms of the present one cancel."""
+    found = fit(basis.system, table, theta)
+    if (better := better_basis(system, basis, found, pivoting)) is None:
+        return basis, found
+    theta = better.from_stated(basis.exactly(found.theta))
+    return better, fit(better.system, tabulate(better.system, table.rule), theta)
 
 
 def _fills_gap_in_prior(found: Tilted) -> bool:
@@ -143,8 +153,7 @@ def _refine(
     progress.work += len(table.places) * (1 if found.ending == "settled" else 10)
     if found.ending == "unreachable":
         progress.failures += 1
-        better = rule.widened() if _is_out_of_range(found.system, table) else None
-        better = better or rule.refine(rule.estimate(features[:0], log_masses), SETTINGS.rough)
+        better = rule.refine(rule.estimate(features[:0], log_masses), SETTINGS.rough)
         better = better or rule.refine(rule.estimate(features, log_masses), SETTINGS.rough)
         return better or rule.widened(), "unreachable"
     progress.failures, estimate = 0, rule.estimate(features, log_masses)
@@ -159,13 +168,6 @@ def _refine(
         reason = "tails"
     progress.beyond = estimate.beyond if estimate.beyond > tolerance else np.inf
     return rule.refine(estimate, tolerance), reason
-
-
-def _is_out_of_range(system: System, table: Table) -> bool:
-    """Whether some feature stays on the wrong side of a bound at every node."""
-    low = table.features.min(axis=1) > system.upper - table.origin
-    high = table.features.max(axis=1) < system.lower - table.origin
-    return bool(((low | high) & (system.sd == 0)).any())
 
 
 def _certify(system: System, basis: Basis, found: Tilted) -> Fitted:

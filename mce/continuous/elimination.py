@@ -39,7 +39,7 @@ def without_needless_rows(found: Tilted, basis: Basis) -> Tilted | None:
     _log.debug("backward elimination")
     idle = (theta == 0) & (system.sd == 0)
     idle[rows[needless]] = True
-    lean = fit(system.without(idle), table, theta, None)
+    lean = fit(system.without(idle), table, theta)
     miss = abs(system.misses(table.origin, lean.theta, lean.means))[rows]
     if lean.ending == "unreachable" or not (miss <= 2 * allowed).all():
         return None

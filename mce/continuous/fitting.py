@@ -25,16 +25,16 @@ def tilted(system: System, table: Table, theta: np.ndarray) -> Tilted:
     return (Grouped if table.rule.margins else Tilted).of(system, table, theta)
 
 
-def fit(system: System, table: Table, theta: np.ndarray, reached: np.ndarray | None) -> Tilted:
-    """Meet the targets from θ, or else targets part of the way there from the means `reached`."""
+def fit(system: System, table: Table, theta: np.ndarray) -> Tilted:
+    """Meet the targets from θ, or else targets part of the way there."""
     if not system.is_exact:
         theta = theta * np.where(theta > 0, system.lower > -np.inf, system.upper < np.inf)
     if system.domain.marginals:
         return fit_with_marginals(system, table, theta)
-    start = _rescaled(tilted(system, table, first_multipliers(system, table, theta)))
+    start = _rescaled(tilted(system, table, _first_multipliers(system, table, theta)))
     found = start.solved()
     if found.ending == "unreachable":
-        return _conceded(start, found, reached)
+        return _conceded(start, found)
     if found.log_steepness > SETTINGS.steep:
         return _from_pole(found)
     if not system.is_exact and EPSILON * abs(found.theta @ found.means) > SETTINGS.cancelling:
@@ -45,7 +45,7 @@ def fit(system: System, table: Table, theta: np.ndarray, reached: np.ndarray | N
     return _with_rare_rows_met(found) if system.divergence.rescales else found
 
 
-def first_multipliers(system: System, table: Table, theta: np.ndarray) -> np.ndarray:
+def _first_multipliers(system: System, table: Table, theta: np.ndarray) -> np.ndarray:
     """θ, or if that is 0, the best point of a ray that gives one-sided features exponential tails.
 
     A flat prior has its mass at the rim, from where Newton would need a step for each doubling of
@@ -107,29 +107,26 @@ def _rescaled(start: Tilted) -> Tilted:
     return start.of(system, table._replace(log_prior=table.log_prior + lift), start.theta)
 
 
-def _conceded(start: Tilted, failed: Tilted, reached: np.ndarray | None) -> Tilted:
+def _conceded(start: Tilted, failed: Tilted) -> Tilted:
     """Continuation in the targets: stop where the nodes' reach ends, to show which ones to add."""
     _log.debug("continuation in the targets")
-    system, table = start.system, start.table
-    none = np.zeros(len(start.theta))
-    prior = start.of(system, table, first_multipliers(system, table, none))
-    program, hard = prior.program(), system.sd == 0
-    for means in [prior.means] if reached is None else [reached - table.origin, prior.means]:
-        miss = system.misses(table.origin, none, means) * hard
-        found, share = failed, 0.0
-        for _ in range(SETTINGS.most_concessions):
-            # The Farkas certificate rules out every smaller share.
-            least = found.shortfall(program) / -(found.theta @ miss)
-            share = max(share, least if 0 < least < np.inf else SETTINGS.least_concession)
-            if share > 0.99:
-                break
-            share = min(4 * share, share + (1 - share) / 3)
-            eased = replace(
-                system, lower=system.lower + share * miss, upper=system.upper + share * miss
-            )
-            found = replace(start, system=eased).solved()
-            if found.ending != "unreachable":
-                return replace(found, system=system, ending="unreachable", certificate=failed.theta)
+    system, table, none = start.system, start.table, np.zeros(len(start.theta))
+    prior = start.of(system, table, _first_multipliers(system, table, none))
+    miss = system.misses(table.origin, none, prior.means) * (system.sd == 0)
+    program, found, share = prior.program(), failed, 0.0
+    for _ in range(SETTINGS.most_concessions):
+        # The Farkas certificate rules out every smaller share.
+        least = found.shortfall(program) / -(found.theta @ miss)
+        share = max(share, least if 0 < least < np.inf else SETTINGS.least_concession)
+        if share > 0.99:
+            break
+        share = min(4 * share, share + (1 - share) / 3)
+        eased = replace(
+            system, lower=system.lower + share * miss, upper=system.upper + share * miss
+        )
+        found = replace(start, system=eased).solved()
+        if found.ending != "unreachable":
+            return replace(found, system=system, ending="unreachable", certificate=failed.theta)
     return replace(prior, ending="unreachable", certificate=failed.theta)
 
 
@@ -163,7 +160,7 @@ def cut_at_edge(found: Tilted, cut_for: np.ndarray | None) -> Tilted:
         if found.masses.all() or moved <= SETTINGS.still_edge * abs(found.theta) @ found.sizes:
             break
         rule = found.table.rule.cut([*system.features, found.expression])
-        again = fit(system, tabulate(system, rule), found.theta, None)
+        again = fit(system, tabulate(system, rule), found.theta)
         if again.ending == "unreachable":
             break
         found, cut_for = again, found.theta

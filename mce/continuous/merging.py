@@ -14,17 +14,15 @@ from mce.continuous.tilting import Tilted
 
 # Masses below this share of the largest are noise to the conic engine.
 _FAINTEST = 1e-15
-# So are those of a log prior that spans more than this.
-_STEEPEST = 300.0
 
 
 def counting(fit: Tilted) -> np.ndarray:
     """How much each node counts, by its mass or by a large feature; 0 if it is too faint."""
-    shares = (fit.magnitudes / (fit.sizes[:, None] + 1e-300)).max(axis=0, initial=0.0)
-    counts = fit.masses * (1 + shares)
+    leverage = fit.leverage
+    counts = fit.masses * (1 + leverage)
     counts[counts < _FAINTEST * counts.max()] = 0.0
     if fit.system.divergence.reaches_zero:  # the engine must find the edge for itself
-        counts[(fit.log_masses == -np.inf) & (shares < 1e3)] = counts.mean() / 10
+        counts[(fit.log_masses == -np.inf) & (leverage < 1e3)] = counts.mean() / 10
     return counts
 
 
@@ -64,13 +62,5 @@ def merged(fit: Tilted, count: int) -> Tilted:
         table.log_prior[nodes] - log_prior[runs],
     )
     features = np.add.reduceat(table.features[:, nodes] * np.exp(shares), starts, axis=1)
-    if system.divergence.rescales and np.ptp(log_prior) > _STEEPEST and system.equalities.any():
-        log_prior = _levelled(log_prior, features[system.equalities])
     parts = table.places[nodes[starts]], log_prior, features, table.expressions, table.origin
     return replace(fit, table=Table(table.rule, *parts), log_masses=log_masses)
-
-
-def _levelled(log_prior: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Without the part of a steep log prior that these equalities fix, which moves no optimum."""
-    rows = np.vstack([np.ones(rows.shape[1]), rows / abs(rows).max(axis=1, keepdims=True)])
-    return log_prior - np.linalg.lstsq(rows.T, log_prior, rcond=None)[0] @ rows

@@ -19,6 +19,7 @@ import numpy as np
 
 from mce.continuous.settings import SETTINGS
 from mce.continuous.system import System, Table
+from mce.continuous.tilting import Tilted
 from mce.language.expression.nodes import Constant, Expression, Variable, add
 from mce.program.arrays import EPSILON, LAST_BITS
 from mce.quadrature.polynomial import Expansion
@@ -80,6 +81,20 @@ class Basis:
         return replace(self, absorbed=None).from_stated(self.exactly(theta))
 
 
+def better_basis(system: System, basis: Basis, found: Tilted, pivoting: bool) -> Basis | None:
+    """One in which the terms of a fit would cancel less, if they do in the present one."""
+    if found.table.rule.margins:  # its masses are not those of the formula alone
+        return None
+    in_mass, in_any_sum = found.cancellation
+    is_met = found.ending != "unreachable"
+    # Masses that miss the targets are no guide to a better basis than the last.
+    if (in_mass > SETTINGS.cancelling or basis.omits(system)) and (is_met or basis.mixing is None):
+        return conditioned(system, found.table, found.masses, pivoting)
+    if is_met and system.divergence.rescales and in_any_sum > SETTINGS.cancelling:
+        return _absorbing(system, basis, found)
+    return None
+
+
 def conditioned(system: System, table: Table, masses: np.ndarray, pivoting: bool) -> Basis | None:
     """The system in a basis that suits these masses; None if there is no better one yet.
 
@@ -110,16 +125,14 @@ def conditioned(system: System, table: Table, masses: np.ndarray, pivoting: bool
     return replace(basis, system=rebased.without(implied), noise=noise)
 
 
-def absorbing(
-    system: System, basis: Basis, table: Table, masses: np.ndarray, theta: np.ndarray
-) -> Basis | None:
+def _absorbing(system: System, basis: Basis, found: Tilted) -> Basis | None:
     """The basis with the polynomial part of an exponential tilt moved into its prior.
 
     A far mode of tiny mass can decide a high moment. The score there is a small difference of huge
     terms in any basis that is orthogonal, but not in one whose points favour every mode alike.
     """
-    shares = abs(table.features) * masses
-    shares = np.maximum(masses, (shares / (shares.sum(axis=1)[:, None] + 1e-300)).max(axis=0))
+    table, theta = found.table, found.theta
+    shares = found.masses * np.maximum(found.leverage, 1.0)
     absorbed, terms = _decimals(np.zeros(len(theta))), []
     with localcontext(_DIGITS):
         # An inequality keeps its multiplier, whose sign matters.

@@ -48,10 +48,8 @@ class Settings:
     # The edge is not cut again for a smaller relative change in the multipliers.
     still_edge: float = 1e-7
 
-    # Polynomials change basis once their terms' rounding errors reach this share of the density,
-    # or at once from this degree.
+    # Polynomials change basis once their terms' rounding errors reach this share of the density.
     cancelling: float = 2e-13
-    high_degree: int = 10
     # A moment is not solved for if rounding leaves its target this uncertain, in standard
     # deviations of what the lower moments leave unexplained. They then imply it.
     undetermined: float = 1e-4

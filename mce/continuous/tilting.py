@@ -64,6 +64,11 @@ class Tilted:
         return self.system.misses(self.table.origin, self.theta, self.means)
 
     @property
+    def leverage(self) -> np.ndarray:
+        """At each node, the most times its mean size that any feature is."""
+        return (self.magnitudes / (self.sizes[:, None] + 1e-300)).max(axis=0, initial=0.0)
+
+    @property
     def log_prior(self) -> np.ndarray:
         """That of `program`."""
         return self.table.log_prior
