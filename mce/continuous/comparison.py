@@ -70,6 +70,10 @@ def compare_engines(
     except (engines.NoSolution, SolverError):
         return None, "no rule that is small enough for the conic engine meets the statements"
     answer = engines.cross_check(answer, solver)
+    compared, stated = (each.system.bounded.sum() for each in (small, found.fit))
+    if answer.agreement is not None and compared < stated:
+        share = f"on {compared} of the {stated} statements"
+        return answer.agreement, f'{share}; method="both" compares all'
     return answer.agreement, answer.note
 
 

@@ -24,6 +24,8 @@ _STRIDE = 20.0
 _IN_FLOATS = 660.0
 # A sum this much smaller than its terms vanishes at the cut, and logarithms would lose it.
 _VANISHING = 1e-9
+# Values whose steps differ by this share lie on no line, and could only be sent the wrong way.
+_BENT = 0.5
 
 
 class Number(NamedTuple):
@@ -111,7 +113,7 @@ class Continuation:
         size, bend = self._line([points.logs(node)[0] for points in self._last])
         value, other_bend = self._line([points.number(node) for points in self._last])
         power = Number.from_logs(size, self._last[0].logs(node)[1])
-        return _choose(other_bend < bend, Number.of(value), power)
+        return _choose(other_bend < np.fmin(bend, _BENT), Number.of(value), power)
 
     def _line(self, values: list[Any]) -> tuple[Any, Any]:
         """The line through the last two of three values, and how far the third is off it."""
