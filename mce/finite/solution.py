@@ -135,6 +135,18 @@ class FiniteSolution(Distribution, Solution):
         model = self._model
         return with_caps(model.direction, list(caps_of(model, self.params).values())).caps
 
+    @cached_property
+    def has_unique_multipliers(self) -> bool:
+        """False if some statements are redundant, so that other multipliers give the same p."""
+        unique, caps = super().has_unique_multipliers, self._caps()
+        is_clipped = self._divergence.reaches_zero or caps is not None
+        if not (unique and is_clipped and self._model.is_linear) or self.space.is_partitioned:
+            return unique
+        from mce.results.hessian import binding_axes
+
+        # A mass at 0 or at a cap does not answer its score, so only the others tell rows apart.
+        return not binding_axes(self, self._gram(()))[1]
+
     @property
     def is_split(self) -> bool:
         """Whether mass where the prior is 0 could lie elsewhere; this split has most entropy."""

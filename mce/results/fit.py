@@ -21,10 +21,10 @@ class Certificate:
 
     `residual` is the largest relative violation of a statement, and `gap` bounds the distance of
     the divergence from its optimum. `agreement` is the total variation between the two engines'
-    answers, or None for the reason in `note`. `quadrature` is the error of a continuous problem's
-    integration, measured on a separate rule. `limit` has the `.value` that both figures are
-    within, and the `.reason` if that is above 1e-10. `sampled` is None unless the answer rests on a
-    Python function that could only be sampled, and then it is the number of points.
+    answers, or None; `note` says why, or what the comparison left out. `quadrature` is the error of
+    a continuous problem's integration, measured on a separate rule. `limit` has the `.value` that
+    both figures are within, and the `.reason` if that is above 1e-10. `sampled` is the number of
+    points if the answer rests on a Python function that could only be sampled, and else None.
     """
 
     residual: float

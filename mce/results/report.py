@@ -101,7 +101,8 @@ def certificate_text(certificate: Certificate) -> str:
         parts.append(f"Newton and conic engines agree to {certificate.agreement:.1e}")
     else:
         engine = "Newton" if certificate.engine == "newton" else "the conic engine"
-        parts.append(f"{engine} alone" + f" ({certificate.note})" * bool(certificate.note))
+        parts.append(f"{engine} alone")
+    parts[-1] += f" ({certificate.note})" * bool(certificate.note)
     text = "certified: "
     if certificate.sampled is not None:
         text = f"checked on {certificate.sampled:,} points of a Python function: "

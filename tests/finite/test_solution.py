@@ -110,3 +110,18 @@ def test_solving_in_threads_leaves_the_warning_filters_alone():
         found = list(pool.map(lambda m: problem.solve({"m": m}), np.linspace(1, 4, 40)))
     assert warnings.filters == before
     assert max(each.certificate.agreement for each in found) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("statements", "direction", "unique"),
+    [
+        (["E(x) == 5.5", "E(x * (x <= 2)) == 0"], mce.Power(2), False),
+        (["E(x) == 5.5", "E(x + (x == 1)) == 5.5"], mce.Power(2), False),
+        (["E(x) == 5.5", "P(x == 1) <= 0.5"], mce.Power(2), True),
+        (["E(x) == 4.3", "P(x == 1) == 0.5 / 6", "Ratio(0.5, 3)"], "forward", False),
+        (["E(x) == 4.3", "Ratio(0.5, 3)"], "forward", True),
+    ],
+)
+def test_clipped_masses_do_not_tell_multipliers_apart(statements, direction, unique):
+    problem = mce.Problem(mce.Discrete("x", range(1, 7)), statements, None, direction)
+    assert problem.solve(method="newton").has_unique_multipliers == unique

@@ -175,7 +175,7 @@ def test_needs_lists_only_the_statements_relied_on():
     ("statements", "missing"),
     [
         (["Var(x) <= 1", "Var(y) <= 1"], r"add E\(y\) =="),
-        (["(Var(x) == 1).soft(1)"], r"add E\(x\) =="),
+        (["(Var(x) == 1).soft(1)", "Var(y) <= 1"], r"add E\(y\) =="),
         (["Var(x) == 1", "Var(x, b == 1) == 1"], r"add E\(x, given=b == 1\) =="),
         (["Cov(x, y) == 1", "E(x) == 4"], r"add E\(y\) =="),
         (["Skew(x) == 1", "E(x) == 4", "Var(x) <= 1"], r"add Var\(x\) =="),
