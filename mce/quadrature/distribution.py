@@ -17,6 +17,8 @@ BEYOND_FLOATS = 1e307
 # A cdf this near to a level, relatively, has reached it: of a real variable, and of a discrete one.
 # So a level that the cdf holds over a gap is put at the gap's start.
 _REACHED = 1e-14, 1e-12
+# Each round of a search among whole numbers tries about this many in all.
+_TRIALS = 512
 _CHUNK = 20_000
 
 
@@ -77,16 +79,18 @@ class Distribution(ABC):
 
     def _root(self, rising: Any, aims: np.ndarray, lo: np.ndarray, hi: np.ndarray) -> np.ndarray:
         """Where a function reaches the aims, which it has done by `hi`."""
-        if self.is_discrete and (hi - lo <= 1).all():
-            return hi
-        from scipy.optimize.elementwise import find_root
+        if not self.is_discrete:
+            from scipy.optimize.elementwise import find_root
 
-        steps = {"xatol": 0.5, "xrtol": 3e-16, "fatol": 0.0} if self.is_discrete else None
-        with np.errstate(all="ignore"):
-            found = find_root(
-                lambda x, aim: rising(x) - aim, (lo, hi), args=(aims,), tolerances=steps
-            )
-        return np.where(found.success, np.floor(found.bracket[1]) if steps else found.x, hi)
+            with np.errstate(all="ignore"):
+                found = find_root(lambda x, aim: rising(x) - aim, (lo, hi), args=(aims,))
+            return np.where(found.success, found.x, hi)
+        rows, count = np.arange(len(aims)), max(_TRIALS // len(aims), 1)
+        while (hi - lo > 1 + 2 * np.spacing(np.maximum(hi, -lo)) // 1).any():
+            trials = np.floor(np.linspace(lo, hi, count + 2, axis=1))
+            missed = (rising(trials[:, 1:-1]) < aims[:, None]).sum(axis=1)
+            lo, hi = trials[rows, missed], trials[rows, missed + 1]
+        return hi
 
 
 class Piecewise(Distribution):

@@ -36,6 +36,7 @@ SPREAD = "maximum(x - 1, 0) - maximum(x - 2, 0)"
         ([(1, inf)], "log(x) - 1e-9*log(x)**2", 1000, "unknown"),
         ([LINE, LINE], "2*x*y - x**2 - y**2", 0, "negative"),
         ([LINE, LINE], "2.000001*x*y - x**2 - y**2", 1, "positive"),
+        ([(0, 20), HALF], "y**1.0001*exp(-(x - 7)**2) - 1.1*y", 1, "unknown"),
         ([HALF, HALF], "sqrt(x*y) - 0.51*(x + y)", 0.1, "negative"),
     ],
 )

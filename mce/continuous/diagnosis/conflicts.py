@@ -9,14 +9,11 @@ import numpy as np
 from mce.compiling.model import Model
 from mce.compiling.naming import component_name, conflict_text
 from mce.continuous.diagnosis.combination import ROUNDING, Combination
-from mce.continuous.diagnosis.farkas import Farkas, Feasibility, contacts
+from mce.continuous.diagnosis.farkas import Farkas, Feasibility
 from mce.errors import InfeasibleError
 from mce.language.expression.trees import walk
 from mce.proof.conflict import NOT_MINIMAL, components_text, minimal_conflict, vanishing_text
 from mce.quadrature.support import Support
-
-# Targets that are out of reach by less than this share lie on the boundary.
-_MARGINAL = 1e-9
 
 
 def infeasible(model: Model, farkas: Farkas, proof: Feasibility) -> InfeasibleError:
@@ -76,7 +73,7 @@ def _cause(model: Model, farkas: Farkas, proof: Feasibility, rows: np.ndarray) -
     h, ranges = proof.combination, "ranges" if system.domain.integers else "intervals"
     widen = f", or widen the {ranges}" * (h is not None and _rests_on_the_box(h))
     remedy = f"Loosen or remove {which}{widen}."
-    if h is not None and not support.discrete and contacts(h, _MARGINAL) is not None:
+    if proof.is_marginal and not support.discrete:
         return f"Point masses might, but a density cannot. {remedy}"
     return remedy
 

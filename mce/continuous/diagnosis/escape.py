@@ -214,7 +214,8 @@ def _judged(
     error = max(np.max(np.abs(found.residual)), found.density.error, 1e-13)
     room = 30 * error * sizes + 1e-14 * abs(system.targets) + 1e-300
     missed = ~((lower - room <= means) & (means <= upper + room))
-    limit = Limit(found, theta, means + system.targets, missed)
+    reached = means + system.targets
+    limit = Limit(found, theta, np.where(abs(reached) < room, 0.0, reached), missed)
     if not missed.any():
         return limit
     if not np.isfinite(means[missed & ~whole.pinned]).all():

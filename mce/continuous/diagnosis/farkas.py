@@ -29,6 +29,8 @@ _POOL = 400
 _MOST_CUTS = 60
 # Where h is this close to 0, a step of the second share of a coordinate must take it further off.
 _BAND, _THIN = 1e-13, 3e-3
+# Targets that are out of reach by less than this share lie on the boundary.
+_MARGINAL = 1e-9
 # A value has lost its digits if it is in doubt by this share.
 _LOST = 1e-3
 # The pieces that are kept are those on which h is above this share of its constant terms.
@@ -52,6 +54,7 @@ class Feasibility(NamedTuple):
     rows: np.ndarray
     vanishing: int | None = None
     combination: Combination | None = None  # the last one of a proof of infeasibility
+    is_marginal: bool = False  # whether that all but reaches 0, so that point masses might do
 
 
 class Farkas:
@@ -87,7 +90,9 @@ class Farkas:
             values = self._values[:, support.holds(self.points)]
             y, is_probe = self._weights(lines, values, rays, near)
             h = self._combination(support, lines, y)
-            sign = sign_of(h) if len(h.weights) else Sign("flat")
+            # Most proofs hold with a margin, which spares them any closer look.
+            raised = Sign("unknown") if is_probe else sign_of(_raised(h, _MARGINAL))
+            sign = raised if _is_shared(h, raised) else sign_of(h)
             if is_probe and sign.kind in ("flat", "negative") and len(h.weights):
                 sign = sign_of(self._combination(support, lines, -y))
             if sign.kind == "positive" and sign.points is not None:
@@ -106,11 +111,11 @@ class Farkas:
                 break
             if is_probe:
                 return self._with_conditions(Feasibility("interior", support, used), rows)
-            if not y.any() or not _is_clear(h, sign):
+            if not y.any() or not (raised.kind == "negative" or _is_clear(h, sign)):
                 break
             used[lines.row[y != 0]] = True
             if sign.points is None:
-                return Feasibility("infeasible", support, used, combination=h)
+                return Feasibility("infeasible", support, used, None, h, raised.kind == "positive")
             if not self.add(sign.points) and not self._empties(h, support):
                 break
             support = support.above(add(h.expression, Constant(_SLACK * h.constant)))
@@ -211,7 +216,8 @@ def _is_clear(h: Combination, sign: Sign) -> bool:
         return True
     if sign.kind == "flat":
         return any(Switches.of(h.features, support))
-    if (points := contacts(h, _BAND)) is None:
+    kind, points, _ = sign_of(_raised(h, _BAND))
+    if kind != "positive" or points is None:
         return True
     if _leaves_a_sliver(h):
         return False
@@ -239,10 +245,16 @@ def _leaves_a_sliver(h: Combination) -> bool:
     return bool(4 * EPSILON * h.constant < excess < _BAND * h.constant)
 
 
-def contacts(h: Combination, share: float) -> np.ndarray | None:
-    """Points at which h comes within this share of its constant terms of 0, if any are found."""
-    sign = sign_of(replace(h, bounds=h.bounds - share * abs(h.bounds) * np.sign(h.weights)))
-    return sign.points if sign.kind == "positive" else None
+def _raised(h: Combination, share: float) -> Combination:
+    """h plus a share of its constant terms."""
+    return replace(h, bounds=h.bounds - share * abs(h.bounds) * np.sign(h.weights))
+
+
+def _is_shared(h: Combination, raised: Sign) -> bool:
+    """Whether what was shown of h raised a little holds of h too."""
+    if raised.kind == "positive" and raised.points is not None:
+        return bool(h.excess(raised.points).max() > 2 * _MARGINAL)
+    return raised.kind == "negative"
 
 
 def _cleaned(y: np.ndarray, lines: Lines, least: float = _NEGLIGIBLE) -> np.ndarray:

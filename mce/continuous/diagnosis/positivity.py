@@ -56,6 +56,8 @@ class Sign(NamedTuple):
 
 
 def sign_of(h: Combination) -> Sign:
+    if not len(h.weights):
+        return Sign("flat")
     found = _as_quadratic(h) or _by_boxes(_with_residues(h))
     return found if found.points is None else Sign(found.kind, found.points[: len(h.support.names)])
 
@@ -291,7 +293,12 @@ def _doubtful_paths(h: Combination, boxes: Boxes) -> list[Path]:
     boxes = boxes.some(~(is_thin.any(axis=0) & (h.ranges(boxes)[0][1] < np.inf)))
     if not len(boxes):
         return []
-    paths = [tube.path for tube in Approaches(support, h.features, support.samples) if tube.is_thin]
+    # Variables that stay behind are held at a fixed point, and wherever h is highest far out.
+    centres = boxes.centres().lo
+    highest = centres[:, np.argsort(-h.excess(centres))[:2]]
+    highest = np.where(abs(highest) < _EXTREME, highest, support.samples[:, 1:2])
+    bases = np.hstack([support.samples[:, :1], highest])
+    paths = [tube.path for tube in Approaches(support, h.features, bases) if tube.is_thin]
     paths += dominant_curves(support, h.expression)
     near, far = np.maximum(boxes.lo, -boxes.hi), np.maximum(-boxes.lo, boxes.hi)
     if len(support.names) == 1:

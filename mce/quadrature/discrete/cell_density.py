@@ -21,7 +21,7 @@ from mce.quadrature.discrete.nodes import Block, Nodes
 from mce.quadrature.discrete.periods import residue_name
 from mce.quadrature.discrete.scanning import has_function, scanning
 from mce.quadrature.discrete.slices import HORIZON, beyond_horizon
-from mce.quadrature.discrete.summation import Tally, examine, summed
+from mce.quadrature.discrete.summation import ROUGH_SUM, Tally, examine, summed
 from mce.quadrature.discrete.tails import infinite_sums
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.tally import usable
@@ -32,7 +32,7 @@ from mce.quadrature.sampling import accepted, ceilings_over
 from mce.quadrature.verifier.density import MeshDensity
 
 # Nodes along each variable of a cell, by the number of variables. A rule has fewer.
-_ORDERS = {1: 24, 2: 18, 3: 12}
+_ORDERS = {1: 18, 2: 18, 3: 12}
 # Every cell out to this distance is examined; beyond it, the tails' leading orders must agree.
 # Three variables cannot afford to go as far as fewer.
 _HORIZONS = {1: HORIZON, 2: HORIZON, 3: 2.0**24}
@@ -82,13 +82,12 @@ class CellDensity(Density):
                 rough = [infinite.get(index, total) for index, total in enumerate(found.total)]
                 return Sums(found, np.array(rough), np.full(len(terms), np.inf))
             found = summed(found, self._term, features, self.tolerance)
-            if len(found.cells.axes) == 1 and has_function(terms):
+            if len(found.cells.axes) == 1 and has_function(terms) and found.error < ROUGH_SUM:
                 cells = scanning(found.cells, *self.place(found.cells)[0])
                 found = summed(cells, self._term, features, self.tolerance)
             self.latest, totals, errors = found, found.total.copy(), found.tails + found.error
-            for index in np.flatnonzero(
-                found.cells.is_one_integer & (found.tails > self.tolerance)
-            ):
+            is_followed = found.cells.is_one_integer and found.error < ROUGH_SUM
+            for index in np.flatnonzero(is_followed & (found.tails > self.tolerance)):
                 totals[index], errors[index] = self._with_far_tail(found, index, terms[index])
         return Sums(found, totals, errors)
 
@@ -98,7 +97,7 @@ class CellDensity(Density):
         weights = found.weights[:, index] * (found.cells.shell <= level)
         total, size, error = weights @ found.sums[:, index], weights @ found.sizes[:, index], 0.0
         for tail in tails:
-            far = MeshDensity(tail.domain, tail.of(term), self.tolerance)
+            far = MeshDensity(tail.domain, tail.of(term), self.tolerance, frame=tail.frame_found)
             if (share := np.exp(far.log_mass - found.log_unit[index])) > 0:
                 total += math.copysign(share, far.mass)
                 size, error = size + share, error + share * far.error

@@ -28,10 +28,11 @@ from mce.quadrature.singularities import ONE, degree, nodes_of
 from mce.quadrature.verifier.enclosure import Enclosure
 
 # Nodes along each variable of a cell, by the number of variables.
-_ORDERS = {1: 20, 2: 16, 3: 10}
+_ORDERS = {1: 16, 2: 16, 3: 10}
 _TOLERANCES = {1: 1e-13, 2: 1e-12, 3: THREE_VARIABLES.value / 100}
-# The first rule reaches this many times the scale that the statements suggest.
-_FIRST_REACH = 16.0
+# The first rule reaches this many times the scale that the statements suggest; the second for
+# one variable with no prior, whose tail is then apt to be exponential.
+_FIRST_REACH = 16.0, 64.0
 # A range with more values than this is placed by the targets.
 _HUGE_RANGE = 1e3
 # A rule with more nodes is not refined.
@@ -42,6 +43,8 @@ _MOST_BLIND_NODES = 30_000
 _POLE_CUTS = 2
 # The tolerance for a rule that is only a stepping stone.
 _ROUGH = 1e-5
+# With this error, a rule is still looking for the mass.
+_FAR_OFF = 1e-2
 # A tail that still counts this far out is left to a mesh.
 _SLOW_TAIL = 1e60
 
@@ -69,7 +72,8 @@ class CellRule(Rule):
         expressions, order = list(map(periods.rewritten, expressions)), _ORDERS[range_count(axes)]
         watched: list[Expression] = [e for e in nodes_of(expressions) if isinstance(e, Event)]
         watched += [f for f in expressions[: len(features)] if degree(f) == math.inf]
-        cells = Cells.over(axes, periods, order, lambda axis: _FIRST_REACH * axis.scale)
+        reach = _FIRST_REACH[len(axes) == 1 and prior is ONE]
+        cells = Cells.over(axes, periods, order, lambda axis: reach * axis.scale)
         for _ in range(_POLE_CUTS):
             cells = cells.refined(cells.at_pole & cells.splittable)
         return cls(domain, _cut_at(cells, watched), watched)
@@ -129,8 +133,8 @@ class CellRule(Rule):
         # Mass that is pressed against the rim is not worth resolving.
         flags = estimate.flags(max(tolerance, _ROUGH) if estimate.beyond > _ROUGH else tolerance)
         if flags.any():
-            cells = cells.refined(flags)
-        if depth > cells.depth and not (flags.any() and estimate.error > 1e-2):
+            cells = cells.refined(flags, finely=estimate.error > _FAR_OFF)
+        if depth > cells.depth and not (flags.any() and estimate.error > _FAR_OFF):
             if cells.is_one_integer and cells.depth > cells.axes[0].level_of(_SLOW_TAIL):
                 return TailedRule.of(self.on(cells))
             cells = cells.joined(self._shells(depth))
@@ -181,7 +185,7 @@ class TailedRule(SlicedRule):
         near = cells.take(cells.shell <= level)
         near = replace(near, depth=level, axes=(replace(axis, lo=lo, end=end),))
         watched = [list(map(tail.of, rule.watched)) for tail in tails]
-        meshes = [MeshRule.first(t.domain, own, ONE, None, None) for t, own in zip(tails, watched)]
+        meshes = [MeshRule.first(t.domain, own, ONE, None, t) for t, own in zip(tails, watched)]
         return cls(domain, [Slice(domain, {}), *tails], [rule.on(near), *meshes])
 
     def adapted_to(self, density: Any) -> None:
@@ -242,5 +246,5 @@ def _cut_at(cells: Cells, watched: Sequence[Expression]) -> Cells:
                 unseen |= (doubt > 0) & is_new
             flags[block.rows[:, None], block.along] = enclosure.axes & unseen[:, None]
         flags &= cells.splittable
-        done, cells = done.joined(cells.take(~flags.any(axis=1))), cells.halves(flags)
+        done, cells = done.joined(cells.take(~flags.any(axis=1))), cells.halves(flags, finely=True)
     return done.joined(cells)

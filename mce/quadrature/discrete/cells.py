@@ -18,6 +18,7 @@ import numpy as np
 from mce.language.calculus import singular_points
 from mce.language.expression.nodes import Expression
 from mce.quadrature.discrete.periods import Periods
+from mce.quadrature.discrete.runs import longest_listed
 from mce.quadrature.domain import Domain
 from mce.quadrature.polynomial import affine
 from mce.quadrature.singularities import nodes_of
@@ -34,6 +35,8 @@ _LOPSIDED = 8.0
 _POLE_DEPTH = 2.0**-16
 # A cell is not split once it is this few roundings wide.
 _NARROWEST = 256 * np.finfo(float).eps
+# With so few nodes, or residue classes, the time goes on the calls and not on the arithmetic.
+_FEW_NODES, _FEW_CLASSES = 500, 8
 _PER_CELL = ("first", "size", "residue", "shell")
 
 
@@ -63,7 +66,8 @@ class Axis:
             return cls(name, lo, hi, True, None, anchor, scale, scale)
         if values is not None and not np.array_equal(values, round(lo) + np.arange(len(values))):
             return cls(name, lo, hi, False, values, lo, 1.0, math.inf)
-        unit = max(FIRST_RUN, 2.0 ** math.ceil(math.log2(scale)))
+        # One variable can afford shells of every size, which a power of it needs.
+        unit = max(FIRST_RUN, 2.0 ** math.ceil(math.log2(scale)) * (len(domain.names) > 1))
         return cls(name, lo, hi + 1, False, None, float(round(anchor)), scale, unit)
 
     def cut_for(self, breaks: Iterable[tuple[str, float, str]]) -> Axis:
@@ -126,8 +130,8 @@ def _straight_breaks(expressions: Iterable[Expression]) -> list[tuple[str, float
 class Cells:
     """Per cell and variable: the `first` value, the `size` in points or length, and the `residue`.
 
-    `shell` is each cell's level, and `depth` the last level there is. A run has more than twice
-    `order` points.
+    `shell` is each cell's level, and `depth` the last level there is. A run is long enough for
+    `order` nodes.
     """
 
     axes: tuple[Axis, ...]
@@ -149,6 +153,9 @@ class Cells:
             axis.level_of(max([reach(axis), *[2 * abs(at - axis.anchor) for at in axis.cuts]]))
             for axis in axes
         )
+        # Along a lone variable, twice the nodes cost little and resolve a shell at once.
+        if len(axes) == 1 and math.prod(periods.of.values()) <= _FEW_CLASSES:
+            order *= 2
         none = np.empty((0, len(axes)))
         empty = cls(tuple(axes), periods, order, -1, none, none, none, np.empty(0, int))
         return empty.shells(max(depth, 1))
@@ -255,7 +262,7 @@ class Cells:
     def _short_runs_listed(self) -> Cells:
         cells = self
         for at in np.flatnonzero(~self.continuous):
-            short = (cells.size[:, at] > 1) & (cells.size[:, at] <= 2 * self.order)
+            short = (cells.size[:, at] > 1) & (cells.size[:, at] <= longest_listed(self.order))
             if short.any():
                 counts = np.where(short, cells.size[:, at], 1).astype(int)
                 owners = np.repeat(np.arange(len(cells)), counts)
@@ -267,8 +274,11 @@ class Cells:
                 cells.size[short[owners], at] = 1.0
         return cells
 
-    def halves(self, flags: np.ndarray) -> Cells:
-        """The parts of the flagged cells, cut in two along each flagged variable."""
+    def halves(self, flags: np.ndarray, finely: bool = False) -> Cells:
+        """The parts of the flagged cells, cut in two along each flagged variable.
+
+        A search in one variable cuts them `finely`, since a few more nodes cost a round nothing.
+        """
         chosen = flags.any(axis=1)
         cells, flags = self.take(chosen), flags[chosen]
         for at in np.flatnonzero(flags.any(axis=0)).tolist():
@@ -279,7 +289,9 @@ class Cells:
             upper.first[:, at] += lower_size * self.strides[at]
             upper.size[:, at] -= lower_size
             cells, flags = cells.joined(upper), np.concatenate([flags, flags[rows]])
-        return cells._short_runs_listed()
+        cells = cells._short_runs_listed()
+        finely = finely and len(self.axes) == 1 and cells.node_count < _FEW_NODES
+        return cells.refined(cells.splittable, True) if finely and cells.splittable.any() else cells
 
     def _lower_size(self, at: int, first: np.ndarray, size: np.ndarray) -> np.ndarray:
         """Half; but a geometric mean, if the cell spans decades from the anchor or a pole."""
@@ -299,5 +311,5 @@ class Cells:
         step = step if axis.is_continuous else np.ceil(step)
         return np.where(below <= above, step, size - step)
 
-    def refined(self, flags: np.ndarray) -> Cells:
-        return self.take(~flags.any(axis=1)).joined(self.halves(flags))
+    def refined(self, flags: np.ndarray, finely: bool = False) -> Cells:
+        return self.take(~flags.any(axis=1)).joined(self.halves(flags, finely))

@@ -35,9 +35,14 @@ class Run(NamedTuple):
     controls: np.ndarray
 
 
+def longest_listed(order: int) -> int:
+    """Up to this many points, rounding the nodes could make a weight negative."""
+    return max(2 * order, order**2 // 9)
+
+
 @lru_cache(maxsize=4096)
 def run(order: int, count: float) -> Run:
-    """The rule for more than 2·order points; or Gauss's, for the infinitely many of an interval."""
+    """The rule for a run too long to list; or Gauss's, for the infinitely many of an interval."""
     nodes, weights = legendre.leggauss(order) if count == math.inf else _lobatto(order, count)
     weights, transform = (
         weights / weights.sum(),

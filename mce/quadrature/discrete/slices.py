@@ -13,6 +13,7 @@ from mce.language.expression.trees import substitute
 from mce.quadrature.discrete.cells import Cells
 from mce.quadrature.discrete.periods import Periods, residue_name
 from mce.quadrature.domain import Domain
+from mce.quadrature.mesh.region import Frame
 from mce.quadrature.outcomes import in_words
 from mce.quadrature.singularities import prepare
 
@@ -100,6 +101,11 @@ class Tail(Slice):
         self.domain = replace(
             self.domain, ends=((lo / self._period, hi / self._period),), integers=()
         )
+
+    @property
+    def frame_found(self) -> Frame:
+        """Where a mesh should look first."""
+        return Frame((np.nan,), (HORIZON,))
 
     def __reduce__(self) -> tuple:
         return Tail, (self.whole, self._periods, *self.values.values())

@@ -18,6 +18,8 @@ from mce.quadrature.verifier.enclosure import Enclosure, hidden_mass
 # A sum is given up after this many nodes, which take a second or two.
 MOST_NODES = 2_500_000
 _MOST_ROUNDS = 250
+# With a smaller error than this, the shape of a sum is known.
+ROUGH_SUM = 1e-3
 # The errors of all cells together may be this many times the tolerance.
 _CELLS_AT_TOLERANCE = 8
 # The most doubtful cells are cut first, this many at a time: a peak once found clears the rest.
@@ -176,7 +178,9 @@ class Tally:
         ratio, beyond, depth = self.rim[1], self.tails, self.cells.depth
         if not (short := beyond > tolerance).any():
             return depth
-        needed = np.where(ratio < 1, 1.2 * np.log(tolerance / beyond) / np.log(ratio), 1.0)[short]
+        needed = np.where(
+            ratio < 1, 1.2 * np.log(tolerance / beyond) / np.log(ratio), 1 + depth / 3
+        )[short]
         more = int(min(needed.max() + 1, 2 * depth + 8, _MOST_NEW_SHELLS))
         return min(depth + more, self.cells.deepest)
 
@@ -238,10 +242,10 @@ def summed(
     spent = found.cells.node_count
     for _ in range(_MOST_ROUNDS):
         cells, flags = found.cells, found.flags(tolerance)
-        if (found.rim[1] >= 1).any() and found.rim[0].max() > 1e-3 and found.error < 1e-3:
+        if (found.rim[1] >= 1).any() and found.rim[0].max() > 1e-3 and found.error < ROUGH_SUM:
             break  # it grows at the horizon, and nothing finer would change that
         if flags.any():
-            kept, fresh = ~flags.any(axis=1), cells.halves(flags)
+            kept, fresh = ~flags.any(axis=1), cells.halves(flags, found.unseen.max() > tolerance)
         elif (depth := found.depth_for(tolerance)) > cells.depth:
             kept, fresh = np.ones(len(cells), bool), cells.shells(depth)
         else:
