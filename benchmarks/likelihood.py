@@ -52,7 +52,7 @@ def interval(kind: str, rows: int) -> Workload:
         partial(ours, kind, data),
         {"statsmodels": partial(theirs, kind, data)},
         peer,
-        goal=None if kind == "mean" else 5,
+        goal=2 if kind == "mean" else 5,
         error=lambda ends: float(np.abs(np.array(ends) / peer - 1).max()),
     )
 

@@ -24,6 +24,8 @@ from mce.language.statements.statistics import Statistic
 from mce.language.text.resolving import parse_expression
 from mce.program.arrays import Array
 
+_ARITHMETIC = ("parameter", "add", "neg", "mul", "div", "vector")
+
 
 class Dependence(NamedTuple):
     """A flag for each parameter."""
@@ -57,15 +59,19 @@ class Dependence(NamedTuple):
         listed = not model.space.is_continuous
         convex = others.isdisjoint(names) and cuts.isdisjoint(names) and not jumps.any()
         convex &= all(each.parameters.isdisjoint(names) for each in features)
-        convex = convex and all(
-            derivative(target, name).parameters.isdisjoint(names)
-            for target in targets
-            for name in target.parameters.intersection(names)
-        )
+        convex = convex and all(is_affine(target, names) for target in targets)
         convex = convex and not any(isinstance(s.parts[0], FreeVariance) for s in model.statements)
         smooth = (listed | ~jumps) & np.array([name not in others for name in names])
         priors = np.array([name in in_prior for name in names])
         return cls(smooth, jumps & listed, priors, prior, convex, places if listed else [])
+
+
+def is_affine(e: Expression, names: Sequence[str]) -> bool:
+    """Whether it is linear in the parameters. A slope alone would not show a step."""
+    holders = (node for node in walk(e) if not node.parameters.isdisjoint(names))
+    return all(node.op in _ARITHMETIC for node in holders) and all(
+        derivative(e, name).parameters.isdisjoint(names) for name in e.parameters & set(names)
+    )
 
 
 def _jumps(expressions: list[Expression], names: Sequence[str]) -> list[Singular]:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from mce.compiling.model import Model, Params
-from mce.language.calculus import derivative, jumps_with
+from mce.language.calculus import derivative
 from mce.language.evaluation.values import evaluate
 from mce.language.expression.nodes import Expression
 from mce.language.expression.vectors import components
 from mce.language.lowering.parts import Row
+from mce.parameters.dependence import is_affine
 from mce.parameters.profile import Profile, Trial
 from mce.program.arrays import Array
 from mce.results.hessian import principal_axes, scaled_inverse
@@ -66,7 +67,7 @@ def mean_interval(model: Model, params: Params, name: str, rise: float) -> Any:
     slope = derivative(misses[0], name)
     if slope.names or slope.parameters or (space.where is not None and space.where.parameters):
         return None
-    if jumps_with(misses[0], name):
+    if not is_affine(misses[0], [name]):
         return None
     with np.errstate(all="ignore"):
         values = np.ravel(evaluate(misses[0], space.kept(), {**params, name: 0.0})) / -float(slope)

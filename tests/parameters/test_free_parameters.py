@@ -251,3 +251,10 @@ def test_the_test_just_rejects_at_the_ends_for_a_mean(statement, level):
     for end in problem.interval("m", level):
         found = problem.solve({"m": end}, "newton").likelihood_ratio().statistic
         assert_allclose(found, stats.chi2(1).ppf(level), rtol=1e-6)
+
+
+def test_a_target_with_steps_is_not_taken_for_a_linear_one():
+    shifted = empirical("E(x) == m + 2*(m > 1)").interval("m", params={"m": 6})
+    assert_allclose(shifted, np.array(empirical("E(x) == m").interval("m")) - 2)
+    statements = ["E(x) == m + (m > 9)", "P(x == 6) == 0.3"]
+    assert not Problem(DIE, statements).solve({"m": 4}, free="m").is_global
