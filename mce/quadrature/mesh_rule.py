@@ -14,14 +14,16 @@ from mce.quadrature.base_rule import Rule
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.cells import Mesh
 from mce.quadrature.mesh.first_frame import guess_frame
-from mce.quadrature.mesh.gauss import CellRule, gauss
+from mce.quadrature.mesh.gauss import CellRule, closed, gauss
 from mce.quadrature.mesh.nodes import Nodes
 from mce.quadrature.mesh.placement import first_mesh, focused, marked, plain_frame, reframed
 from mce.quadrature.mesh.region import Frame, Region
 from mce.quadrature.mesh.tally import Tally
-from mce.quadrature.singularities import bumps, has_several_terms, may_have_peak
+from mce.quadrature.singularities import has_several_terms, may_have_peak
 from mce.quadrature.verifier.density import MeshDensity
-from mce.quadrature.verifier.integration import Integrand, integrate, seeing_peaks
+from mce.quadrature.verifier.enclosure import Enclosure
+from mce.quadrature.verifier.integration import Integrand, integrate
+from mce.quadrature.verifier.interpolants import MeshInterpolants
 
 # By dimension: the relative error at which a rule aims.
 TOLERANCES = {1: 1e-13, 2: 1e-12}
@@ -31,6 +33,11 @@ _ROUGH = 1e-5
 _NODES_PER_FEATURE = 4
 # By dimension: the cells beyond one to a patch. On more, Newton's method would take seconds.
 _MOST_CELLS = {1: 4000, 2: 2500}
+# By dimension: the cells that are searched for peaks at a time, and in all.
+_SEARCHED = {1: (4096, 3000), 2: (128, 500)}
+# A feature has no peak in a cell unless it could be above this, and so many times its value at the
+# solving nodes.
+_LOWEST_PEAK, _UNSEEN = 1e-9, 100.0
 
 
 @dataclass
@@ -78,15 +85,14 @@ class MeshRule(Rule):
             frame = plain_frame(domain) if near is None else near.frame_found
             if targets is not None:
                 frame = guess_frame(domain, features, targets, frame)
-            cut = focused(replace(domain, marks=domain.marks + bumps(features)), frame)
-            cut = marked(cut, [prior] * is_mixture + peaked)
+            cut = marked(focused(domain, frame), [prior] * is_mixture + peaked)
             mesh = first_mesh(cut, [*features, prior], frame)
             if is_mixture:
                 found = integrate(mesh, Integrand(prior), _ROUGH**2, may_move=False)
                 mesh = found.occupied(_ROUGH**3) if found.error < _ROUGH else mesh
             while len(mesh) * cls.order**mesh.dimension < _NODES_PER_FEATURE * len(features):
                 mesh = mesh.refined(np.ones(mesh.lo.shape, bool))
-            return seeing_peaks(mesh, peaked) if peaked else mesh
+            return _seeing_peaks(mesh, peaked) if peaked else mesh
 
         return cls(domain, build, may_move=not is_mixture, peaked=peaked)
 
@@ -158,7 +164,7 @@ class MeshRule(Rule):
             is_misplaced = self.may_move and worst > (1e-3 if short else 1e-7)
             masses = np.exp(estimate.log_masses - tally.log_unit)
             moved = reframed(self.nodes, masses) if is_misplaced else None
-            moved = seeing_peaks(moved, self.peaked) if moved and self.peaked else moved
+            moved = _seeing_peaks(moved, self.peaked) if moved and self.peaked else moved
             return replace(self, source=moved or mesh.refined(flags))
         if not short:
             return None
@@ -192,3 +198,22 @@ class MeshRule(Rule):
 
     def independent(self, expression: Expression, tolerance: float | None = None) -> MeshDensity:
         return MeshDensity(self.domain, expression, tolerance or self.tolerance)
+
+
+def _seeing_peaks(mesh: Mesh, features: Sequence[Expression]) -> Mesh:
+    """The mesh halved until a node is near the top of each peak that the features have."""
+    done, pending, (most_pending, most_done) = mesh.take(slice(0)), mesh, _SEARCHED[mesh.dimension]
+    while len(pending) < most_pending and len(done) < most_done:
+        both = [Nodes.of(pending, rule) for rule in (closed(), gauss())]
+        enclosure, flags = Enclosure(MeshInterpolants(both[0])), np.zeros(pending.lo.shape, bool)
+        for feature in features:
+            seen, solved = (
+                abs(n.values(feature)).reshape(len(pending), -1).max(axis=1) for n in both
+            )
+            is_hidden = enclosure.doubt(feature) > np.maximum(seen, _LOWEST_PEAK)
+            flags |= is_hidden[:, None] & enclosure.axes
+            flags |= (seen > np.maximum(_UNSEEN * solved, _LOWEST_PEAK))[:, None]
+        if not (flags := flags & pending.splittable & ~enclosure.uncut[:, None]).any():
+            break
+        done, pending = done.joined(pending.take(~flags.any(axis=1))), pending.halves(flags)
+    return done.joined(pending)

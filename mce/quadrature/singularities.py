@@ -273,17 +273,6 @@ def level_form(node: Expression) -> tuple[Expression, Expression] | None:
     return node.with_args(tuple(found[0] if arg.names else arg for arg in node.args)), found[1]
 
 
-def bumps(features: Iterable[Expression]) -> tuple[Expression, ...]:
-    """Events around each bell curve in the features, which is 0 in floats a short way off."""
-    return tuple(
-        prepare(node.args[0] > -30.0)
-        for feature in features
-        for node in walk(feature)
-        if node.op == "exp"
-        and any(len(coefficients(node.args[0], name) or ()) > 2 for name in node.names)
-    )
-
-
 def coefficients(node: Expression, name: str) -> list[Expression] | None:
     """The coefficients of a polynomial in the named variable, lowest first; else None."""
     if name not in node.names:

@@ -140,22 +140,6 @@ def integrate(mesh: Mesh, integrand: Integrand, tolerance: float, may_move: bool
     return result
 
 
-def seeing_peaks(mesh: Mesh, features: Sequence[Expression]) -> Mesh:
-    """The mesh halved until a node is near the top of each peak that the features have."""
-    done, pending = mesh.take(slice(0)), mesh
-    while len(pending) < _SEARCHED[mesh.dimension] and len(done) < MOST_CELLS[mesh.dimension] / 20:
-        nodes = Nodes.of(pending, closed())
-        enclosure, is_hidden = Enclosure(MeshInterpolants(nodes)), np.zeros(len(pending), bool)
-        for feature in features:
-            seen = abs(nodes.values(feature)).reshape(len(pending), -1).max(axis=1)
-            is_hidden |= enclosure.doubt(feature) > np.maximum(seen, 1e-9)
-        flags = enclosure.axes & pending.splittable & (is_hidden & ~enclosure.uncut)[:, None]
-        if not flags.any():
-            break
-        done, pending = done.joined(pending.take(~flags.any(axis=1))), pending.halves(flags)
-    return done.joined(pending)
-
-
 def _start(mesh: Mesh, integrand: Integrand) -> Tally:
     mesh = mesh.whole()
     return tally(scanning_mesh(mesh) if mesh.region.is_sampled else mesh, integrand)
