@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from mce.language.expression.nodes import Constant, Expression, add
 from mce.quadrature.points import whole_power
-from mce.quadrature.singularities import ONE, ZERO
+from mce.quadrature.preparing import ONE, ZERO
 
 
 def terms(node: Expression) -> list[Expression]:

@@ -17,7 +17,8 @@ from mce.asymptotics import ACROSS, Path, T, leading_order
 from mce.language.calculus import derivative
 from mce.language.expression.nodes import Expression
 from mce.language.expression.trees import substitute
-from mce.quadrature.singularities import ONE, coefficients, critical, nodes_of
+from mce.quadrature.preparing import ONE
+from mce.quadrature.singularities import coefficients, critical, nodes_of
 from mce.quadrature.support import Support
 
 # Inside a tube this narrow, the terms that grow are the same as on its axis.

@@ -17,7 +17,7 @@ from mce.quadrature.algebra import with_logarithms_split
 from mce.quadrature.discrete.encoding import codes_of, encoded
 from mce.quadrature.discrete.gamma_ratios import with_gamma_ratios_as_betas
 from mce.quadrature.points import Points
-from mce.quadrature.singularities import prepare
+from mce.quadrature.preparing import prepare
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from mce.errors import SolverError
 from mce.language.expression.nodes import Expression
 from mce.language.usage_errors import brief
 from mce.quadrature.intervals import enclose
-from mce.quadrature.singularities import degree, prepare
+from mce.quadrature.preparing import prepare
+from mce.quadrature.singularities import degree
 
 if TYPE_CHECKING:
     from mce.quadrature.density import Density

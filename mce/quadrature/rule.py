@@ -23,7 +23,8 @@ from mce.quadrature.domain import Domain
 from mce.quadrature.inputs import as_density
 from mce.quadrature.mesh_rule import MeshRule
 from mce.quadrature.moments import Moments
-from mce.quadrature.singularities import ONE, is_sampled, nodes_of, prepare
+from mce.quadrature.preparing import ONE, is_sampled, prepare
+from mce.quadrature.singularities import nodes_of
 from mce.quadrature.verifier.density import MeshDensity
 
 __all__ = [

@@ -3,83 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from operator import is_
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
 from mce.language.calculus import singular_points
-from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Constant, Event, Expression, Variable, add
 from mce.language.expression.trees import walk
 from mce.quadrature.points import whole_power
-from mce.quadrature.tracing import traced
+from mce.quadrature.preparing import ONE, ORDERS, ZERO, positive_log, prepare
 
-ZERO, ONE = Constant(0.0), Constant(1.0)
 LEVEL = Variable("level")
-_ORDERS = ("lt", "le", "gt", "ge")
 _HIGHEST_DEGREE = 16
 _MOST_KINKS = 2
-
-
-def prepare(node: Expression, params: Mapping[str, Any] | None = None) -> Expression:
-    """The expression with constants folded, and with every difference that can vanish as a sum."""
-    op = node.op
-    if op in ("constant", "variable"):
-        return node
-    if not node.names and not isinstance(node, Event):
-        value = evaluate_constant(node, params)
-        # A constant beyond the floats keeps its tree, on which its logarithm can be taken.
-        if (
-            1e-290 < abs(value) < 1e290
-            or not node.args
-            or not any(part.is_steep or part.op == "pow" for part in walk(node))
-        ):
-            return Constant(value)
-    args = tuple([prepare(arg, params) for arg in node.args])
-    if op in _ORDERS and args[1] is not ZERO:
-        left, right = _logarithms(args) or args
-        args = (add(left, -right), ZERO)
-    if op in ("eq", "ne", "isin") and _is_curve(args):
-        return Event("ne" if op == "ne" else "eq", (ZERO, ONE))  # it has no length or area
-    if op == "apply" and is_sampled(node) and not hasattr(node.detail, "is_traced"):
-        found = traced(node.detail, args)
-        return node.with_args(args) if found is None else prepare(found)
-    if op == "log1p":
-        return Expression("log", (add(ONE, args[0]),))
-    if op in ("maximum", "minimum") and (logarithms := _logarithms(args)):
-        return Expression("exp", (node.with_args(logarithms),))
-    return node if all(map(is_, args, node.args)) else node.with_args(args)
-
-
-def _logarithms(sides: tuple[Expression, ...]) -> tuple[Expression, ...] | None:
-    """The logarithms of exponentials, which can still be compared where both would underflow."""
-    if not any(side.names and side.op in ("exp", "mul", "div") for side in sides):
-        return None
-    logarithms = [found for side in sides if (found := _logarithm(side)) is not None]
-    return tuple(logarithms) if len(logarithms) == len(sides) else None
-
-
-def _logarithm(node: Expression) -> Expression | None:
-    if node.op == "constant":
-        is_positive = type(node.detail) is float and node.detail > 0
-        return Constant(math.log(node.detail)) if is_positive else None
-    if node.op == "exp":
-        return node.args[0]
-    if node.op in ("mul", "div"):
-        left, right = map(_logarithm, node.args)
-        if left is not None and right is not None:
-            return add(left, right if node.op == "mul" else -right)
-    return None
-
-
-def _is_curve(sides: tuple[Expression, ...]) -> bool:
-    """Whether these are variables or numbers, and not all the same."""
-    simple = all(side.op in ("variable", "constant") for side in sides)
-    return (
-        simple and len({side.key for side in sides}) == len(sides) and any(s.names for s in sides)
-    )
 
 
 def breaks(node: Expression) -> list[tuple[Expression, str]]:
@@ -157,21 +93,9 @@ def is_plain(node: Expression) -> bool:
         return all(map(is_plain, args))
     if op == "div":
         return not args[1].names and is_plain(args[0])
-    if op in ("abs", "maximum", "minimum", *_ORDERS):
+    if op in ("abs", "maximum", "minimum", *ORDERS):
         return all(degree(arg) <= 1 for arg in args)
     return degree(node) < np.inf
-
-
-def is_sampled(node: Expression) -> bool:
-    """Whether this calls a Python function of which nothing is known but its values."""
-    function = node.detail
-    if node.op != "apply" or hasattr(function, "smooth"):
-        return False
-    # A distribution's cdf only rises, so it can hide nothing between two nodes.
-    owner = getattr(function, "__self__", None)
-    if getattr(function, "__name__", "") in ("cdf", "sf", "ccdf") and hasattr(owner, "logpdf"):
-        return False
-    return not isinstance(getattr(function, "degree", None), int)
 
 
 def has_several_terms(density: Expression) -> bool:
@@ -217,7 +141,7 @@ def _factors(node: Expression) -> Iterator[Expression]:
         yield from _factors(node.args[1])
     elif node.op in ("neg", "abs", "sqrt", "pow", "div"):
         yield from _factors(node.args[0])
-    elif node.op == "add" and all(_logarithm(term) is not None for term in node.args):
+    elif node.op == "add" and all(positive_log(term) is not None for term in node.args):
         return  # a sum of exponentials is 0 only by underflow
     elif simpler := _unwrapped(node) or _branches(node):
         for equation in simpler:

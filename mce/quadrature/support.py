@@ -11,7 +11,7 @@ import numpy as np
 from mce.language.expression.nodes import Event, Expression, Variable, join
 from mce.quadrature.domain import Domain
 from mce.quadrature.points import Points, Split
-from mce.quadrature.singularities import prepare
+from mce.quadrature.preparing import prepare
 
 # A share of an interval at which no round number lies.
 GENERIC = 0.4871392896287468

@@ -20,7 +20,7 @@ from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.region import Frame
 from mce.quadrature.mesh_rule import TOLERANCES, MeshRule
 from mce.quadrature.polynomial import Expansion
-from mce.quadrature.singularities import ONE
+from mce.quadrature.preparing import ONE
 from mce.quadrature.verifier.density import MeshDensity
 
 # By dimension: the nodes on a whole line, and else the panels and the nodes in each.

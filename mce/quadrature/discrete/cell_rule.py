@@ -24,7 +24,8 @@ from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.first_frame import guess_frame
 from mce.quadrature.mesh.region import Frame
 from mce.quadrature.mesh_rule import MeshRule
-from mce.quadrature.singularities import ONE, degree, nodes_of
+from mce.quadrature.preparing import ONE
+from mce.quadrature.singularities import degree, nodes_of
 from mce.quadrature.verifier.enclosure import Enclosure
 
 # Nodes along each variable of a cell, by the number of variables.

@@ -13,7 +13,7 @@ from mce.language.expression.literals import NUMBERS
 from mce.language.expression.nodes import Constant, Event, Expression, Variable, add, join
 from mce.quadrature.discrete.periods import is_whole
 from mce.quadrature.discrete.thresholds import rounding_proof
-from mce.quadrature.singularities import is_sampled, prepare
+from mce.quadrature.preparing import is_sampled, prepare
 from mce.quadrature.tracing import traced
 
 Levels = Mapping[str, Sequence[Any]]

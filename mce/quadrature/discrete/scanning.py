@@ -8,7 +8,8 @@ import numpy as np
 
 from mce.language.expression.nodes import Expression
 from mce.quadrature.discrete.cells import Cells
-from mce.quadrature.singularities import is_sampled, nodes_of
+from mce.quadrature.preparing import is_sampled
+from mce.quadrature.singularities import nodes_of
 
 # A Python function is scanned at steps of about this share of their distance, out to this far.
 _SCANNED_SHARE, _SCANNED_REACH = 6e-4, 1e9

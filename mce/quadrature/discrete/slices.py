@@ -15,7 +15,7 @@ from mce.quadrature.discrete.periods import Periods, residue_name
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.region import Frame
 from mce.quadrature.outcomes import in_words
-from mce.quadrature.singularities import prepare
+from mce.quadrature.preparing import prepare
 
 # Far past 2**53, from where neighbouring whole numbers are one float.
 HORIZON = 2.0**62

@@ -14,7 +14,7 @@ from mce.quadrature.approaches import Approaches, Tube
 from mce.quadrature.discrete.periods import Phases
 from mce.quadrature.discrete.summation import Tally
 from mce.quadrature.domain import Domain
-from mce.quadrature.singularities import ONE
+from mce.quadrature.preparing import ONE
 from mce.quadrature.support import GENERIC, Support
 
 # The relative error of a density's constants, within which an exponent counts as on a threshold.

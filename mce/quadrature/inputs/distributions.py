@@ -14,7 +14,7 @@ from mce.language.expression.nodes import Applied, Constant, Expression, Variabl
 from mce.quadrature.domain import Domain
 from mce.quadrature.inputs.families import joint_density, standard_density
 from mce.quadrature.points import Points, Split
-from mce.quadrature.singularities import prepare
+from mce.quadrature.preparing import prepare
 from mce.quadrature.tracing import traced
 
 _LEVELS = np.array([0.001, 0.16, 0.5, 0.84, 0.999])

@@ -23,14 +23,8 @@ from mce.quadrature.intervals import enclose
 from mce.quadrature.mesh.roots import Zeros, crossings, level_sets, near_common_zeros, scan
 from mce.quadrature.mesh.scanning import jumps_of
 from mce.quadrature.points import Points, Split
-from mce.quadrature.singularities import (
-    critical,
-    degree,
-    is_sampled,
-    level_form,
-    may_cancel,
-    nodes_of,
-)
+from mce.quadrature.preparing import is_sampled
+from mce.quadrature.singularities import critical, degree, level_form, may_cancel, nodes_of
 
 # Until the mass has been found, endless cuts are made this far from the origin.
 _NEARBY = 8.0

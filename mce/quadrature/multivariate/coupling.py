@@ -12,7 +12,7 @@ from mce.language.usage_errors import brief
 from mce.quadrature.algebra import as_arithmetic, factors, product, terms
 from mce.quadrature.domain import Domain
 from mce.quadrature.polynomial import Polynomial, expand
-from mce.quadrature.singularities import ZERO
+from mce.quadrature.preparing import ZERO
 
 Group = tuple[str, ...]
 

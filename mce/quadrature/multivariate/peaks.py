@@ -19,7 +19,8 @@ from mce.quadrature.algebra import factors
 from mce.quadrature.multivariate.grid import Grid, PatchPoints
 from mce.quadrature.points import whole_power
 from mce.quadrature.polynomial import affine
-from mce.quadrature.singularities import critical, is_sampled, nodes_of
+from mce.quadrature.preparing import is_sampled
+from mce.quadrature.singularities import critical, nodes_of
 
 # At points with these log weights: the logarithm of each one's share, and its signed factors.
 Integrand = Callable[[PatchPoints, np.ndarray], tuple[np.ndarray, list]]

@@ -18,8 +18,8 @@ from mce.language.expression.nodes import Expression
 from mce.proof.pass_rule import Limit
 from mce.quadrature.multivariate.coupling import Group, restricted, split_product, split_sum
 from mce.quadrature.multivariate.product_density import ProductDensity
+from mce.quadrature.preparing import ZERO
 from mce.quadrature.rule import Domain, Estimate, Rule, rule_for
-from mce.quadrature.singularities import ZERO
 
 
 class _Estimates:

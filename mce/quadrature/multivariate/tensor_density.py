@@ -21,9 +21,10 @@ from mce.quadrature.multivariate.grid import Grid, first_grids
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.multivariate.outer_marginal import outer_marginal
 from mce.quadrature.multivariate.patches import Patch, between, patches_of
+from mce.quadrature.preparing import is_sampled
 from mce.quadrature.rule import Density, Domain, Moments, density_for, rule_for
 from mce.quadrature.sampling import accepted
-from mce.quadrature.singularities import is_sampled, nodes_of
+from mce.quadrature.singularities import nodes_of
 
 # A tenth of what the pass rule allows leaves room for the other errors.
 TOLERANCE = THREE_VARIABLES.value / 10

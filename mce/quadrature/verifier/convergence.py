@@ -15,7 +15,8 @@ from mce.quadrature.mesh.cells import Mesh
 from mce.quadrature.mesh.nodes import Nodes
 from mce.quadrature.mesh.tally import Tally
 from mce.quadrature.points import whole_power
-from mce.quadrature.singularities import ONE, breaks, degree, nodes_of
+from mce.quadrature.preparing import ONE
+from mce.quadrature.singularities import breaks, degree, nodes_of
 
 # The relative error of a solved multiplier. An exponent this near a threshold counts as on it.
 _ERROR = 1e-10

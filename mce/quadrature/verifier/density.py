@@ -27,8 +27,9 @@ from mce.quadrature.mesh.placement import (
 from mce.quadrature.mesh.region import Frame
 from mce.quadrature.mesh.tally import Tally, usable
 from mce.quadrature.moments import Moments
+from mce.quadrature.preparing import ONE, is_sampled, prepare
 from mce.quadrature.sampling import accepted, ceilings_over
-from mce.quadrature.singularities import ONE, critical, is_plain, is_sampled, nodes_of, prepare
+from mce.quadrature.singularities import critical, is_plain, nodes_of
 from mce.quadrature.verifier import faults
 from mce.quadrature.verifier.convergence import (
     Ends,

@@ -13,7 +13,7 @@ from mce.quadrature.mesh.gauss import closed
 from mce.quadrature.mesh.nodes import Nodes
 from mce.quadrature.mesh.tally import usable
 from mce.quadrature.points import Points, Split
-from mce.quadrature.singularities import ONE
+from mce.quadrature.preparing import ONE
 from mce.quadrature.verifier.enclosure import factors
 
 # A Python function's values below this are about to underflow, and say nothing of what follows.
