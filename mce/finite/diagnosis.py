@@ -118,13 +118,16 @@ class Diagnosis:
     def _reduced(self) -> Program | Proof:
         """The whole program without its forced zeros, or the proof that it is infeasible."""
         program, emptied = without_empty(self.compiled)
-        everything = np.arange(program.rows)
         if not program.on_support().size:
-            return Proof(everything, 1.0)
+            return Proof(np.arange(program.rows), 1.0)
         try:
             return reduced(program)[0]
         except NoSolution as failure:
-            return replace(failure.proof, rows=np.union1d(failure.proof.rows, emptied))
+            return (
+                failure.proof
+                if not len(emptied)
+                else Proof(np.union1d(failure.proof.rows, emptied), failure.proof.shortfall)
+            )
 
     def _proof(self, positions: Collection[int]) -> Proof | None:
         if not self._is_large:
@@ -154,7 +157,9 @@ class Diagnosis:
     def _hull(self, positions: Collection[int]) -> Hull:
         program = self._program(positions)
         if program.direction.caps not in self._hulls:
-            self._hulls[program.direction.caps] = Hull(program.on_support())
+            self._hulls[program.direction.caps] = Hull(
+                program.on_support(), min(program.rows, QUICK_ROWS)
+            )
         return self._hulls[program.direction.caps]
 
     def _vanishing(self, positions: Collection[int]) -> int | None:
@@ -190,11 +195,10 @@ class Diagnosis:
         blamed = has_zeros and self._part(conflict, prior=None).clash(set(conflict)) is None
         if proof is None:
             return explanation.Causes(vanishing=self._vanishing(conflict), prior_zeros=blamed)
-        if program.rows > MAX_HULL_ROWS:
-            return explanation.Causes(prior_zeros=blamed)
         hull, rows = self._hull(conflict), self._rows(conflict)
         # A small margin in one proof means rounding only if a little room really ends the clash.
-        rounding = proof.shortfall < _ROUNDING and hull.widened(_ROUNDING).separate(rows) is None
+        rounding = proof.shortfall < _ROUNDING and program.rows <= MAX_HULL_ROWS
+        rounding = rounding and hull.widened(_ROUNDING).separate(rows) is None
         proof = self._narrowed(hull, proof)
         return explanation.Causes(hull=hull, proof=proof, prior_zeros=blamed, rounding=rounding)
 
@@ -205,7 +209,8 @@ class Diagnosis:
             for piece in self.compiled.pieces:
                 if isinstance(piece.part, Cells):  # a constant on all cells says nothing
                     weights[piece.rows] -= np.median(weights[piece.rows])
-            ranks = np.argsort(np.argsort(-np.abs(weights) * deviations(hull.program)))
+            order = np.argsort(-np.abs(weights) * deviations(hull.program))
+            ranks, proof = np.argsort(order), replace(proof, rows=order[np.isin(order, proof.rows)])
             found = (hull.separate(ranks < count) for count in (QUICK_ROWS // 10, QUICK_ROWS // 2))
             proof = next(filter(None, found), proof)
         if hull.is_slow or not len(self._owners(proof.rows)) < len(proof.rows) <= QUICK_ROWS // 2:

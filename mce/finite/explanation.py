@@ -24,9 +24,6 @@ from mce.proof.conflict import components_text, vanishing_text
 from mce.proof.extremes import reach
 from mce.proof.hull import QUICK_ROWS, Hull, Proof
 
-# The most components given which a single statistic's range is worth its linear programs.
-_MOST_GIVEN = 500
-
 
 @dataclass
 class Causes:
@@ -63,14 +60,20 @@ def error(compiled: Compiled, conflict: list[int], causes: Causes) -> Infeasible
 
 
 def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proof) -> list[str]:
-    scope, used = compiled.ground.scope, set(proof.rows.tolist())
-    involved = [
-        (piece, row - piece.start)
-        for piece in compiled.pieces
+    scope, pieces = compiled.ground.scope, compiled.pieces
+    owners = {
+        piece.start + index: (piece, index)
+        for piece in pieces
         if piece.statement.position in conflict
-        for row in range(piece.start, piece.start + piece.count)
-        if row in used
-    ]
+        for index in range(piece.count)
+    }
+    # Few components are named in the order of their statements, and many by their weight.
+    used = (
+        proof.rows.tolist()
+        if proof.weights is not None
+        else filter(set(proof.rows).__contains__, owners)
+    )
+    involved = [owners[row] for row in used if row in owners]
     if not involved:
         return []
     lines = []
@@ -82,19 +85,25 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
     *others, (last, index) = sorted(
         involved, key=lambda pair: (pair[0].statement.position not in pins, pair[0].count == 1)
     )
-    pinning = [
-        piece for piece in compiled.pieces if piece.statement.position in last.statement.needs
-    ]
+    pinning = [piece for piece in pieces if piece.statement.position in last.statement.needs]
     others += [(piece, i) for piece in pinning for i in range(piece.count)]
     rows = np.zeros(hull.program.rows, bool)
     rows[[piece.start + i for piece, i in others]] = True
-    row = last.start + index
+    row, known = last.start + index, None
     # A linear program cannot resolve the range of a very rare event.
     unresolved = 0 < abs(hull.program.centre[row, 0]) < 1e-8 * np.abs(hull.pool[row]).max()
-    costly = len(involved) > (4 if hull.is_slow else QUICK_ROWS if last.count > 1 else _MOST_GIVEN)
-    if unresolved or costly or hull.separate(rows) is not None:
+    if len(involved) > (4 if hull.is_slow else QUICK_ROWS):
+        if proof.weights is None or last.count > 1 or row not in proof.rows:
+            return lines
+        # The exact range would take too long, but the proof itself limits the statistic.
+        weight, program = proof.weights[row], hull.program
+        limit = (program.centre + program.binding_bound(proof.weights[:, None]))[
+            row, 0
+        ] - 1 / weight
+        known = (-np.inf, limit) if weight > 0 else (limit, np.inf)
+    elif unresolved or hull.separate(rows) is not None:
         return lines
-    name, ends = _range(compiled, hull, last, index, rows)
+    name, ends = _range(compiled, hull, last, index, rows, known)
     if ends is None:
         return lines
     given = [titled(p.statement.constraint, 60) for p, _ in others]
@@ -104,6 +113,11 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
         given = ["the others"]
     start = f"Given {' and '.join(given)}, " if given else "On these outcomes, "
     lo, hi = (f"{end:.10g}" for end in ends)
+    if known is not None:
+        return [
+            *lines,
+            f"{start}{name} is at {f'most {hi}' if known[0] == -np.inf else f'least {lo}'}.",
+        ]
     return [
         *lines,
         start + (f"{name} must be {lo}." if lo == hi else f"{name} lies in [{lo}, {hi}]."),
@@ -111,22 +125,27 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
 
 
 def _range(
-    compiled: Compiled, hull: Hull, piece: Piece, index: int, rows: np.ndarray
+    compiled: Compiled,
+    hull: Hull,
+    piece: Piece,
+    index: int,
+    rows: np.ndarray,
+    known: tuple[float, float] | None,
 ) -> tuple[str, tuple[float, float] | None]:
-    """The name and the reachable range of one component, given some rows."""
+    """The name and the reachable range of one component, given some rows, unless it is `known`."""
     constraint, part = piece.statement.constraint, piece.part
     assert isinstance(constraint, Comparison)
     name = component_name(piece.statement, index, compiled.ground.scope)
     statistic, params = constraint.statistic, compiled.ground.params
     if isinstance(statistic, Margin):
-        ends = reach(hull, piece.start + index, rows=rows)
+        ends = known or reach(hull, piece.start + index, rows=rows)
         total = part.total or 1.0 if isinstance(part, Cells) else 1.0
         return name, ends and (ends[0] * total, ends[1] * total)
     assert isinstance(part, Row)
     term = statistic.terms[0][1]
     standardised = len(statistic.terms) == 1 and term.kind in ("Std", "Corr", "Skew", "Kurt")
     if part.condition is not None:
-        if standardised:
+        if standardised or known:
             return name, None
         # The row is the statistic less its target, on the condition.
         at_most = np.all(evaluate_constant(part.lower, params) == -np.inf)
@@ -135,7 +154,7 @@ def _range(
             compiled, hull, rows, component(part.feature, index), part.condition
         )
     else:
-        shift, ends = statistic.offset, reach(hull, piece.start + index, rows=rows)
+        shift, ends = statistic.offset, known or reach(hull, piece.start + index, rows=rows)
     if ends is None:
         return name, None
     values = np.array(ends)

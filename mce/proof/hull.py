@@ -79,17 +79,18 @@ class Proof:
 
     rows: Array  # the rows with a weight
     shortfall: float  # by how much, relative to the size of the targets
-    weights: Array | None = None  # of all rows, if they come from a solve and few of them are 0
+    weights: Array | None = None  # of all rows, for a shortfall of 1, if they come from a solve
 
 
 class Hull:
     """The reachable moments of a program. With caps, a column is a corner of the masses' box."""
 
-    def __init__(self, program: Program) -> None:
-        self.program, self.caps = program, program.direction.caps
-        self._batch = max(2 * program.rows, 16)
+    def __init__(self, program: Program, asked: int | None = None) -> None:
+        """The pool suits questions about all rows, or about so many."""
+        self.program, self.caps, asked = program, program.direction.caps, asked or program.rows
+        self._batch = max(2 * asked, 16)
         if self.caps is None:
-            stride = program.size // max(300, 3 * program.rows)
+            stride = program.size // max(300, 3 * asked)
             sample = program.outcomes.merged(stride | 1 if stride > 2 else 1)
             self.pool = sample.features.columns(slice(None))
         else:
@@ -97,7 +98,7 @@ class Hull:
         self.complete = self.caps is None and self.pool.shape[1] == program.size
         self._seen = {column.tobytes() for column in self.pool.T}
         if self.caps is not None:
-            for unit in np.eye(program.rows)[:50]:
+            for unit in np.eye(min(program.rows, 50), program.rows):
                 self.add(np.hstack([self.best(unit[:, None]), self.best(-unit[:, None])]))
 
     @property

@@ -31,8 +31,10 @@ def refutation(program: Program, theta: Array) -> Proof | None:
     y = theta * program.hard[:, None]
     bound, columns = program.binding_bound(y), best_columns(program, y, 8)
     size = np.abs(y.T) @ (np.abs(columns) + np.abs(bound) + np.abs(program.centre))
-    shortfall = float(((dot(y, bound) - y.T @ columns) / size).min())
-    return Proof(np.flatnonzero(y), shortfall, y[:, 0]) if shortfall > _MARGIN else None
+    short = dot(y, bound) - y.T @ columns
+    if not (share := float((short / size).min())) > _MARGIN:
+        return None
+    return Proof(np.flatnonzero(y), share, y[:, 0] / short.min())
 
 
 def unit_masses(block: Block, centre: Array, size: int) -> Array:

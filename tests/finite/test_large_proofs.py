@@ -84,3 +84,13 @@ def test_the_few_components_at_fault_among_many_are_named(direction):
     targets[111] += 0.1
     with pytest.raises(mce.InfeasibleError, match=r"clash are E\(x7\), E\(x111\)\.\n.*lies in"):
         Problem(sample, [E(sample[:, :]) == targets], None, direction).solve()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_mean_beside_large_margins_gets_a_limit_from_the_proof(sign):
+    x, y = Discrete("x", range(150)), Discrete("y", range(150))
+    even, most = np.full(150, 1 / 150), np.mean(np.arange(150.0) ** 2)
+    known = [E(sign * x * y) + 1 == sign * 1.2 * most, Marginal(x) == even, Marginal(y) == even]
+    with pytest.raises(mce.InfeasibleError, match="is at " + ("most", "least")[sign < 0]) as raised:
+        Problem(Space(x, y), known).solve()
+    assert most <= sign * (float(str(raised.value).split()[-1][:-1]) - 1) < 1.2 * most
