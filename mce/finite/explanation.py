@@ -106,12 +106,13 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
     name, ends = _range(compiled, hull, last, index, rows, known)
     if ends is None:
         return lines
-    given = [titled(p.statement.constraint, 60) for p, _ in others]
-    given += [titled(compiled.model.constraints[at]) for at in conflict if at in compiled.caps]
-    given = list(dict.fromkeys(given))
+    given = list(dict.fromkeys(piece.statement.position for piece, _ in others))
+    given += [at for at in conflict if at in compiled.caps]
     if len(given) > 3 or any(piece.count > 1 for piece, _ in others):
-        given = ["the others"]
-    start = f"Given {' and '.join(given)}, " if given else "On these outcomes, "
+        titles = "the others"
+    else:
+        titles = " and ".join(titled(compiled.model.constraints[at], 60) for at in given)
+    start = f"Given {titles}, " if given else "On these outcomes, "
     lo, hi = (f"{end:.10g}" for end in ends)
     if known is not None:
         return [

@@ -173,7 +173,7 @@ class Hull:
                 * scale
             )
             rivals = self.best(lines.on_rows(y, self.program.rows))
-            checked = lines.of(np.hstack([rivals, self.pool]))
+            checked = np.hstack([lines.of(rivals), lines.of(self.pool)])
             doubt = np.abs(y) @ (lines.noise(checked) + _CONSISTENT * np.abs(checked))
             scores = y @ checked
             if (scores + doubt < 0).all():
