@@ -75,6 +75,10 @@ class Tables(Margins):
         self._everything = frozenset(range(len(self._axes)))
         chunk_of = {axis: chunk for chunk, axes in enumerate(self._axes) for axis in axes}
         owners = [frozenset(map(chunk_of.__getitem__, table.axes)) for table in tables]
+        # A table joins a small one that covers it, since a Gram matrix takes every pair of sets.
+        small = [c for c in dict.fromkeys(owners) if math.prod(self._form(c)) <= _CHUNK_CELLS**2]
+        covers = {own: max((c for c in small if own <= c), key=len) for own in small}
+        owners = [covers.get(own, own) for own in owners]
         levels = {chunks: self._levels(chunks) for chunks in dict.fromkeys(owners)}
         self._cells = dict(zip(levels, spans([math.prod(self._form(c)) for c in levels])))
         self._tables: list[_Placed] = []

@@ -27,7 +27,7 @@ class Anderson:
         slot, self._count = self._count % _MEMORY, self._count + 1
         self._changes[slot] = change
         np.add(step, change, out=self._moves[slot])
-        products = self._changes[: self._count] @ (self._weights * change)
+        products = self._changes[: self._count].dot(self._weights * change)
         products[slot] *= 1 + _RIDGE
         self._products[slot, : len(products)] = self._products[: len(products), slot] = products
 
@@ -36,9 +36,9 @@ class Anderson:
         known = min(self._count, _MEMORY)
         if not known:
             return None
-        right = self._changes[:known] @ (self._weights * residual)
+        right = self._changes[:known].dot(self._weights * residual)
         mix = cholesky_solve(self._products[:known, :known], right[:, None])
         if mix is None:
             self._count = 0
             return None
-        return -mix[:, 0] @ self._moves[:known]
+        return (-mix[:, 0]).dot(self._moves[:known])

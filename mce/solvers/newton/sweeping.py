@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,10 +86,10 @@ class Sweeps:
         now, mixer = self.at(np.zeros(len(self.targets))), Anderson(self.targets)
         radius, slow, before, least, stale = 1.0, False, np.inf, np.inf, 0
         for count in range(most):
-            error = float(np.abs(now.residual).max())
+            error = _longest(now.residual)
             least, stale = (error, 0) if error < least else (least, stale + 1)
             stalled = stale > _STALLED and error < ROUNDING
-            if not error > aim or stalled or np.abs(now.x).max() > _ABSORBED:
+            if not error > aim or stalled or _longest(now.x) > _ABSORBED:
                 return now, count
             progress.report("proportional fitting, error {:.0e}", error)
             slow, before, correction = slow or error > self.quick * before, error, None
@@ -99,7 +100,7 @@ class Sweeps:
             elif slow:
                 correction = mixer.correction(now.residual)
             following, radius = self._guarded(now, correction, radius)
-            if not np.isfinite(following.value + following.residual.sum()):
+            if not math.isfinite(following.value + following.residual.dot(following.residual)):
                 break
             if count < before_newton:
                 mixer.record(following.x - now.x, following.residual - now.residual)
@@ -109,8 +110,9 @@ class Sweeps:
     def _guarded(self, now: Swept, correction: Array | None, radius: float) -> tuple[Swept, float]:
         """The corrected sweep if it lowers the dual, or else the plain one; and a trust radius."""
         if correction is not None:
-            length = float(np.abs(correction).max())
-            trial = self.at(now.x + now.residual + correction * (radius / max(length, radius)))
+            length = _longest(correction)
+            correction = correction * (radius / length) if length > radius else correction
+            trial = self.at(now.x + now.residual + correction)
             if trial.value <= now.value + 1e-14 * (1 + abs(now.value)):
                 return trial, min(2 * radius, _LONGEST)
             radius = max(min(length, radius) / 4, 1e-12) if length < np.inf else radius
@@ -129,15 +131,16 @@ class TwoWaySweeps(Sweeps):
         self._table, self._transposed = table, table.T
         # Totals that differ by rounding would keep the factors moving for ever.
         self._sums, self.targets = rows / rows.sum(), columns / columns.sum()
+        self._divide: Any = np.divide if rows.all() and columns.all() else _ratios
         product = table.size**2 / len(rows) / _PRODUCT_SPEEDUP
         self.newton_cost = _newton_cost(len(columns), product, table.size)
 
     def at(self, x: Array) -> Swept:
         factors = np.exp(x)
-        others = _ratios(self._sums, self._table @ factors)
+        others = self._divide(self._sums, self._table @ factors)
         masses = factors * (self._transposed @ others)
-        value = -float(self._sums @ np.log(others) + self.targets @ x)
-        return Swept(x, np.log(_ratios(self.targets, masses)), value, (others, masses))
+        value = -float(self._sums.dot(np.log(others)) + self.targets.dot(x))
+        return Swept(x, np.log(self._divide(self.targets, masses)), value, (others, masses))
 
     def after(self, swept: Swept) -> Swept:
         return self.at(swept.x + swept.residual)
@@ -174,6 +177,11 @@ def _newton_cost(cells: int, forming: float, entries: int) -> float:
 def _damped(hessian: Array, ridge: Array, shortfall: Array) -> Array:
     hessian.flat[:: len(ridge) + 1] += ridge + (ridge == 0)
     return solve_symmetric(hessian[:, :, None], shortfall[:, None])[:, 0]
+
+
+def _longest(values: Array) -> float:
+    sizes = np.abs(values)
+    return float(sizes[sizes.argmax()])  # a third of the time of `max`
 
 
 def _ratios(targets: Array, masses: Array) -> Array:
