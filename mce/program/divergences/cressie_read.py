@@ -6,7 +6,7 @@ import numpy as np
 
 from mce.language.expression.functions import maximum
 from mce.language.expression.nodes import Expression
-from mce.program.arrays import Array, dot
+from mce.program.arrays import Array, at_least, at_most, dot
 from mce.program.divergences.base import (
     CLIPPED_CURVATURE,
     TINY,
@@ -78,16 +78,16 @@ class CressieRead(Member):
             return p, (total(p) + (alpha - 1) * dot(p, scores) - prior_total(block)) / alpha
         form = scores * (alpha - 1)
         form += 1
-        np.maximum(form, 0, out=form)
+        form = at_least(form, 0)
         if self.reaches_zero:
             form *= form > _ROUNDED_FORM
         p = _raised(form, 1 / (alpha - 1), block)
         return p, (dot(p, form) - prior_total(block)) / alpha
 
     def curvature(self, p: Array, block: Block) -> Array:
-        log_prior = np.maximum(block.log_prior, -1e300)
-        log_p = np.log(np.minimum(p, 1) if self.has_pole else p)
-        curvature = np.exp(np.minimum(log_p + (1 - self.alpha) * (log_p - log_prior), 700))
+        log_prior = at_least(block.log_prior, -1e300)
+        log_p = np.log(at_most(p, 1) if self.has_pole else p)
+        curvature = np.exp(at_most(log_p + (1 - self.alpha) * (log_p - log_prior), 700))
         if p.all():
             return curvature
         return np.where(p > 0, curvature, CLIPPED_CURVATURE * self.reaches_zero * block.prior)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.program.arrays import Array, dot, plain
+from mce.program.arrays import Array, at_least, at_most, dot, plain
 from mce.program.divergences.base import TINY, Member, prior_sum, prior_total, total
 from mce.program.outcomes import Block
 
@@ -53,13 +53,9 @@ class Forward(Member):
         return p
 
     def divergence(self, p: Array, block: Block) -> Array:
-        if p.item(p.argmin()) > 0:
-            terms = np.log(p)
-            terms -= plain(block.log_prior)
-        else:  # the floors make an empty outcome contribute 0
-            terms = np.maximum(p, 5e-324)
-            np.log(terms, out=terms)  # a second large array would cost more than its logarithms
-            terms -= np.maximum(block.log_prior, -1e300)
+        # The floors make an empty outcome contribute 0.
+        terms = np.log(at_least(p, 5e-324))
+        terms -= plain(at_least(block.log_prior, -1e300))
         return dot(p, terms)
 
     def surplus(self, p: Array, block: Block) -> Array:
@@ -104,7 +100,7 @@ class Reverse(Member):
         Newton gets a parabola, which has no edge to fall over. The certificate gets the
         tangent, which is the conjugate of φ on p ≤ 1.
         """
-        floor = np.maximum(block.prior, TINY)
+        floor = at_least(block.prior, TINY)
         denominator = np.subtract(1, scores, out=scores)
         if denominator.min() >= floor.max() or not (denominator < floor).any():
             p = block.prior / denominator
@@ -119,16 +115,15 @@ class Reverse(Member):
         return p, value
 
     def curvature(self, p: Array, block: Block) -> Array:
-        curvature = np.minimum(p, 1)
-        curvature *= curvature
-        curvature *= 1 / np.maximum(block.prior, TINY)
+        curvature = np.square(at_most(p, 1))
+        curvature *= plain(1 / at_least(block.prior, TINY))
         return curvature
 
     def divergence(self, p: Array, block: Block) -> Array:
         if len(block.prior) == 1 and block.prior.all():
-            return -_prior_log_sum(np.maximum(p / block.prior, 5e-324), block)
-        terms = np.log(np.maximum(p, 5e-324))
-        np.subtract(np.maximum(block.log_prior, -1e300), terms, out=terms)
+            return -_prior_log_sum(at_least(p * plain(1 / block.prior), 5e-324), block)
+        terms = np.log(at_least(p, 5e-324))
+        np.subtract(at_least(block.log_prior, -1e300), terms, out=terms)
         return prior_sum(terms, block)
 
     def surplus(self, p: Array, block: Block) -> Array:

@@ -13,8 +13,9 @@ from mce.solvers.newton.redundancy import NONE, dependent_rows, truly_dependent
 from mce.solvers.newton.steps import Newton
 
 # A step that gains much less than it promised has overshot, to where the Hessian is degenerate.
-PLAIN = Persistence(armijo=0.3, largest=LARGEST)
-PILOT = Persistence(iterations=25, armijo=0.3, enough=1e-5, steady=0.02)
+# Where all of a row's masses are clipped, a step is a billion times too long.
+PLAIN = Persistence(backtracks=25, armijo=0.3, largest=LARGEST)
+PILOT = Persistence(iterations=25, armijo=0.3, enough=1e-4, steady=0.02)
 
 # Below this many entries, a Hessian costs less than deciding whether to do without.
 _CHEAP_HESSIAN = 10_000
