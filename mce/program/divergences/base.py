@@ -78,6 +78,8 @@ class Divergence(ABC):
     caps: tuple[float, float] | None = None
     # The score at which p/q is infinite, if there is one and nothing caps or softens it.
     pole: float | None = None
+    # A value that Σ φ cannot reach on any distribution, if caps give one.
+    ceiling = math.inf
 
     @property
     @abstractmethod

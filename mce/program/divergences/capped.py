@@ -20,6 +20,9 @@ class Capped(Divergence):
     def __init__(self, plain: Member, lo: float, hi: float) -> None:
         self._plain, self.caps = plain, (lo, hi)
         self.needs_support = plain.needs_support or hi < np.inf
+        if hi < np.inf:
+            ends = np.log(np.maximum([lo, hi], 5e-324))
+            self.ceiling = 1 + float(plain.terms(ends, np.zeros(2)).max())
 
     @property
     def plain(self) -> Member:

@@ -107,10 +107,12 @@ def runaway(program: Program) -> float:
 
 def ceiling(program: Program) -> float:
     """A dual bound above this shows that the program is infeasible."""
-    bounded = program.direction.rescales and program.variance is None and program.dual is None
-    if not (bounded and program.outcomes.in_memory):
-        return runaway(program)
-    return min(max(program.outcomes.map(greatest_surprise)), runaway(program))
+    most = runaway(program)
+    if program.variance is not None or program.dual is not None:
+        return most
+    if program.direction.rescales and program.outcomes.in_memory:
+        return min(max(program.outcomes.map(greatest_surprise)), most)
+    return min(program.direction.ceiling, most)
 
 
 def greatest_surprise(block: Block) -> float:

@@ -15,7 +15,9 @@ from mce.solvers.newton.preconditioners import Preconditioner
 from mce.solvers.newton.steps import Newton
 
 # The past steps that correct the preconditioner.
-_MEMORY = 10
+_MEMORY = 16
+# The preconditioner is scaled down once a step finds this many times the curvature that it has.
+_UNDERSTATED = 1.5
 # The error to aim at, relative to a row's deviation: a tenth of the certificate's limit.
 _ACCURACY = 1e-11
 # The steps over which the rate of convergence is measured.
@@ -90,6 +92,10 @@ class LimitedMemory(Newton):
             shares.append(weight * dot(moved, step))
             step = step - shares[-1] * change
         step = self._preconditioner.solve(step)
+        if len(pairs) > _WINDOW:  # the first steps are long, and say little about one point
+            _, change, weight = pairs[-1]
+            ratio = weight * dot(change, self._preconditioner.solve(change))
+            step /= np.where(ratio > _UNDERSTATED, ratio, 1)
         for (moved, change, weight), share in zip(pairs, reversed(shares)):
             step += (share - weight * dot(change, step)) * moved
         return step
