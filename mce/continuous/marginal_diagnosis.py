@@ -23,9 +23,7 @@ from mce.language.usage_errors import brief
 from mce.proof.conflict import minimal_conflict
 from mce.quadrature.marginals.frechet import range_of
 from mce.quadrature.marginals.pinned_rule import PinnedRule
-
-# The width of a rule, in the scale of a normal prior that leaves little mass outside it.
-_REACH = 10.0
+from mce.quadrature.rule import Domain
 
 
 class MarginalDiagnosis:
@@ -34,7 +32,6 @@ class MarginalDiagnosis:
     def __init__(self, model: Model, system: System, rule: PinnedRule) -> None:
         self._model, self._system, self._rule = model, system, rule
         self._stated = {part.name: s.position for s, part in marginal_statements(model)}
-        self._ends = dict(zip(system.domain.names, system.domain.ends))
         self._is_screened = False
 
     def screen(self) -> None:
@@ -148,19 +145,18 @@ class MarginalDiagnosis:
             raise InfeasibleError(f"{text}\nLoosen or remove one of them.", conflict)
 
     def _is_feasible(self, stall: Stall) -> bool:
-        """Whether there is an optimum once the free variable is held to about the rule's reach."""
+        """Whether there is an optimum once the free variable is held to the rule's reach."""
         system, name = self._system, self._rule.axes[1].name
         values = stall.rule.tabulate([Variable(name)])
-        lo, hi = float(values.min()), float(values.max())
-        score = (Variable(name) - (lo + hi) / 2) * (_REACH / (hi - lo))
-        ends = tuple({**self._ends, name: (lo, hi)}.values())
-        for held in (
-            replace(system, prior=system.prior * Expression("exp", (-(score**2),))),
-            replace(system, domain=replace(system.domain, ends=ends)),
-        ):
-            with suppress(SolverError):
-                return optimum(replace(held, proper_prior=None)).passed
+        domain = self._narrowed(name, values.min(), values.max())
+        with suppress(SolverError):
+            return optimum(replace(system, domain=domain, proper_prior=None)).passed
         return False
+
+    def _narrowed(self, name: str, lo: float, hi: float) -> Domain:
+        domain = self._system.domain
+        ends = dict(zip(domain.names, domain.ends)) | {name: (float(lo), float(hi))}
+        return replace(domain, ends=tuple(ends.values()))
 
     @cached_property
     def _spreads(self) -> bool:
@@ -169,11 +165,8 @@ class MarginalDiagnosis:
         if free.marginal is not None or pinned.marginal is None:
             return False
         lo, *places, hi = pinned.marginal.marginal(pinned.name).ppf([0.05, 0.21, 0.47, 0.83, 0.95])
-        names, ends = system.domain.names, dict(self._ends)
-        ends[pinned.name] = float(lo), float(hi)
-        domain = replace(system.domain, ends=tuple(ends.values()), marginals=())
+        held = replace(system, domain=replace(self._narrowed(pinned.name, lo, hi), marginals=()))
         middle = np.median(self._rule.tabulate([Variable(free.name)]))
         bases = {pinned.name: places, free.name: np.full(3, middle)}
-        held = replace(system, domain=domain)
-        tables = growth_tables(held, np.array([bases[name] for name in names]))
+        tables = growth_tables(held, np.array([bases[name] for name in system.domain.names]))
         return dual_domain(held, tables).is_empty

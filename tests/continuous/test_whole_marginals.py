@@ -77,6 +77,8 @@ def test_one_heavy_marginal_and_a_regression():
     found = pinned([None, marginal], stated).solve(method="newton")
     centre = 1 + 0.6 * 2 / marginal.std() * (50 - marginal.mean())
     assert found.pdf(28, 50) == approx(marginal.pdf(50) * stats.norm.pdf(28, centre, 1.6), rel=1e-7)
+    below = marginal.expect(lambda y: NORMAL.cdf(-0.75 * (y - marginal.mean()) / marginal.std()))
+    assert found.marginal("x").cdf(1) == approx(below, rel=1e-7)
 
 
 def test_a_free_variable_follows_a_kink_along_a_line():

@@ -8,9 +8,8 @@ entropy of a normal distribution is continuous in its moments.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
@@ -56,24 +55,31 @@ def refusal(model: Model, system: System, program: QuadraticProgram, ending: End
 
 def _decide(program: QuadraticProgram) -> np.ndarray | bool:
     """The mask of rows behind a proof of infeasibility; else whether a density was found."""
-    size, matrix = program.forms.size, program.forms.matrix
-    ending = replace(program, prior=np.diag(np.arange(size) > 0) / -2).solve()
+    ending = replace(program, prior=np.diag(np.arange(program.forms.size) > 0) / -2).solve()
     if _is_met(program, ending, _MET):
         return True
-    lengths = np.sqrt(matrix.multiply(matrix).sum(axis=1))
-    # With no prior, the multipliers' own form stays negative definite as they run away.
-    candidates = [ending.theta, replace(program, prior=0 * program.prior).solve().theta]
-    if len(ending.dependent):  # equalities may add up to a constant that is not 0
-        used, equal = np.union1d(matrix.indices, 0), program.lower == program.upper
-        system = matrix[equal][:, used].toarray().T / lengths[equal]
-        candidates.insert(0, np.zeros(len(equal)))
-        candidates[0][equal] = np.linalg.lstsq(system, -1.0 * (used == 0))[0] / lengths[equal]
-    for least, theta in product((_NEAR, 0.0), candidates):
+    lengths = np.sqrt(program.forms.matrix.multiply(program.forms.matrix).sum(axis=1))
+    for theta, least in ((t, s) for t in _weights(program, ending, lengths) for s in (_NEAR, 0.0)):
         sizes = abs(theta) * lengths
         rows = sizes > least * sizes.max(initial=0.0)
         if rows.any() and _is_farkas(program.only(rows), theta[rows]):
             return rows
     return _is_met(program, ending, _NEAR)
+
+
+def _weights(
+    program: QuadraticProgram, ending: Ending, lengths: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Those that may prove infeasibility, the cheapest first."""
+    if len(ending.dependent):  # equalities may add up to a constant that is not 0
+        matrix, equal = program.forms.matrix, program.lower == program.upper
+        used, theta = np.union1d(matrix.indices, 0), np.zeros(len(equal))
+        system = matrix[equal][:, used].toarray().T / lengths[equal]
+        theta[equal] = np.linalg.lstsq(system, -1.0 * (used == 0))[0] / lengths[equal]
+        yield theta
+    yield ending.theta
+    # With no prior, the multipliers' own form stays negative definite as they run away.
+    yield replace(program, prior=0 * program.prior).solve().theta
 
 
 def _is_met(program: QuadraticProgram, ending: Ending, share: float) -> bool:

@@ -16,6 +16,7 @@ from mce.language.usage_errors import brief
 from mce.quadrature.algebra import terms
 from mce.quadrature.marginals.axis import Curve
 from mce.quadrature.marginals.grid import PinnedGrid
+from mce.quadrature.mesh.placement import plain_frame
 from mce.quadrature.mesh.region import Frame
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.rule import Density, Domain, Moments, prepare
@@ -56,9 +57,15 @@ class PinnedDensity(JointDensity):
         origin, y = self._grid.origin, Variable(self._grid.axes[1].name)
         marks = (abs(prepare(y - origin)),) if origin.names else ()
         domain = replace(self.domain, ends=ends, marginals=(), marks=marks)
-        (left, middle), scales, _ = self._grid.frame
-        frame = Frame((left, np.nan if marks else middle), scales)
-        frame = frame if y.name == domain.names[1] else Frame(frame.centre[::-1], scales[::-1])
+        frame = plain_frame(domain)
+        centres, scales = list(frame.centre), list(frame.scale)
+        for axis, centre, scale in zip(self._grid.axes, *self._grid.frame[:2]):
+            at = domain.names.index(axis.name)
+            if axis.marginal is not None:  # the search starts where the marginal says
+                centres[at], scales[at] = centre, scale
+            elif marks:
+                centres[at] = np.nan
+        frame = Frame(tuple(centres), tuple(scales))
         return MeshDensity(domain, expression, _TOLERANCE, frame=frame)
 
     @property
@@ -134,7 +141,7 @@ class PinnedDensity(JointDensity):
         return self._by_ratio(event)
 
     def _marginal(self, name: str) -> Any:
-        return self._stated.get(name, self._whole).marginal(name)
+        return self._stated.get(name, self._within).marginal(name)
 
     def at_nodes(self, feature: Expression) -> tuple[np.ndarray, np.ndarray]:
         return self._within.at_nodes(feature)

@@ -18,7 +18,7 @@ import numpy as np
 
 from mce.language.expression.nodes import Expression
 from mce.quadrature.algebra import factors, terms
-from mce.quadrature.multivariate.patches import Patch, between, on_limit
+from mce.quadrature.multivariate.patches import Patch, between, extent, on_limit
 from mce.quadrature.points import Points, Split
 from mce.quadrature.polynomial import affine
 
@@ -156,15 +156,10 @@ class Grid:
 
     def around(self, centres: Sequence[float], scales: Sequence[float]) -> Grid:
         """A coarse grid on a point of the space, as far as that lies in the patch."""
-        point, free, spreads = (
-            np.r_[1.0, np.zeros(len(centres))],
-            self.centre.copy(),
-            np.diag(self.shape).copy(),
-        )
+        point, free = np.r_[1.0, np.zeros(len(centres))], self.centre.copy()
+        spreads = self.shape.diagonal().copy()
         for axis, (limits, centre, scale) in enumerate(zip(self.patch, centres, scales)):
-            lo, hi = (
-                far if end is None else end @ point for end, far in zip(limits, (-np.inf, np.inf))
-            )
+            lo, hi = extent(limits, point)
             distances = np.array([d for d in (centre - lo, hi - centre) if d < np.inf])
             point[axis + 1] = centre if lo < centre < hi else between(lo, hi)
             if lo < centre < hi and len(distances):

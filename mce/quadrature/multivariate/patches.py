@@ -155,6 +155,14 @@ def _cells(
             yield from _cells(domain, limits, (*patch, (lower, upper)), inside)
 
 
+def extent(
+    limits: tuple[np.ndarray | None, np.ndarray | None], point: np.ndarray
+) -> tuple[float, float]:
+    """A variable's limits at a point (1, x) of the earlier ones."""
+    lower, upper = limits
+    return -np.inf if lower is None else lower @ point, np.inf if upper is None else upper @ point
+
+
 def between(lo: float, hi: float, share: float = 0.5) -> float:
     if np.isfinite(hi - lo):
         return lo + share * (hi - lo)

@@ -20,7 +20,7 @@ from mce.quadrature.multivariate.cubature import Integral, Sums, integrate, is_n
 from mce.quadrature.multivariate.grid import Grid, first_grids
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.multivariate.outer_marginal import outer_marginal
-from mce.quadrature.multivariate.patches import Patch, between, patches_of
+from mce.quadrature.multivariate.patches import Patch, between, extent, patches_of
 from mce.quadrature.preparing import is_sampled
 from mce.quadrature.rule import Density, Domain, Moments, density_for, rule_for
 from mce.quadrature.sampling import accepted
@@ -36,6 +36,8 @@ _OFFSET = 0.21
 _RAY = (0.8731, 1.2143, 0.6379)
 # Shares of each variable's range. They are short in binary, so that a point stays on its face.
 _INSIDE = (27 / 64, 37 / 64, 23 / 64)
+# A range this narrow for the size of a point is the rounding error of none.
+_THIN = 1e-12
 # The grids resolve the density, so inside a cell it tops the highest corner by less than this.
 _HEADROOM = 1.5
 _SLICES = 100
@@ -200,11 +202,7 @@ def diverges(domain: Domain, expression: Expression) -> bool:
     """Whether the integral is shown to be infinite, along a face or far out."""
     patches = patches_of(domain, [], expression)
     paths = [*_rays(domain), *[path for patch in patches for path in _to_faces(domain, patch)]]
-    conditions = [floor >= 0 for floor in domain.floors] + (
-        [] if domain.where is None else [domain.where]
-    )
-    for condition in conditions:
-        expression = condition * expression
+    expression = expression if domain.region is None else domain.region * expression
     return any(converges(expression, path, jacobian=width) is False for path, width in paths)
 
 
@@ -230,18 +228,10 @@ def _to_faces(domain: Domain, patch: Patch) -> Iterator[tuple[dict[str, Any], Ex
                 continue
             point = np.r_[1.0, np.zeros(len(patch))]
             for at, (limits, share) in enumerate(zip(patch, _INSIDE)):
-                lo, hi = (
-                    far if e is None else e @ point for e, far in zip(limits, (-np.inf, np.inf))
-                )
+                lo, hi = extent(limits, point)
                 point[at + 1] = end @ point if at == axis else between(lo, hi, share)
             path = dict(zip(domain.names, point[1:].tolist()))
+            later = [extent(limits, point) for limits in patch[axis + 1 :]]
             # Where the patch narrows to an edge, no open set of points leads to it.
-            if all(_is_open(limits, point) for limits in patch[axis + 1 :]):
+            if all(hi - lo > _THIN * abs(point).sum() for lo, hi in later):
                 yield {**path, **towards(domain.names[axis], point[axis + 1], side)}, T**-2.0
-
-
-def _is_open(limits: tuple[np.ndarray | None, np.ndarray | None], point: np.ndarray) -> bool:
-    lower, upper = limits
-    return (
-        lower is None or upper is None or (upper - lower) @ point > 1e-9 * abs(upper) @ abs(point)
-    )
