@@ -102,8 +102,8 @@ def _joined(system: System, parts: Sequence[Part], optima: Sequence[Optimum]) ->
         replace(system.domain, floors=floors),
         product([density.expression for density in densities]),
         [part.system.domain.names for part in parts],
+        densities,
     )
-    density.parts = densities
     shift = sum(part.log_mass for part in parts)
     if system.divergence.rescales:
         intercept = sum(found.weights[0] for found in optima) - shift

@@ -259,3 +259,9 @@ def test_a_heavy_tail_around_a_narrow_core():
     target = special.digamma(3) - special.digamma(1.5)
     found = Problem(WHOLE, [f"E(log(1 + 1e4*({SQUARE}))) == {target}"]).solve(method="newton")
     assert found.multipliers == approx([-3], rel=1e-8)
+
+
+def test_a_normaliser_beyond_the_floats_is_kept_out_of_the_groups():
+    x = reals(40, lo=0)
+    found = Problem(Space(*x), [E(sum(x)) == 4e-9]).solve(method="newton")
+    assert found.multipliers == approx([-1e10], rel=1e-10)

@@ -70,7 +70,7 @@ class PinnedRule(Rule):
     @cached_property
     def log_weights(self) -> np.ndarray:
         """A rule is refused only when it is used, so that a diagnosis can come first."""
-        if max(self.needed**2, np.prod(self.shape)) > _MOST_NODES**2:
+        if max(self.needed**2, self.shape[0] * self.shape[1]) > _MOST_NODES**2:
             raise SolverError(_TOO_MANY)
         return self.grid.log_weights.ravel()
 

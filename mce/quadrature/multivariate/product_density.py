@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -57,15 +57,25 @@ def coupled_density(domain: Domain, expression: Expression) -> Density:
 
 
 class ProductDensity(JointDensity):
-    def __init__(self, domain: Domain, expression: Expression, groups: Sequence[Group]) -> None:
-        super().__init__(domain, expression)
-        self.groups = groups
-        self._owner = {name: at for at, group in enumerate(groups) for name in group}
+    """`parts` are the groups' densities, whose expressions multiply to the whole, if known."""
 
-    @cached_property
-    def parts(self) -> list[Density]:
-        own = split_product(self.expression, self.groups) or []
-        return [coupled_density(restricted(self.domain, g), f) for g, f in zip(self.groups, own)]
+    def __init__(
+        self,
+        domain: Domain,
+        expression: Expression,
+        groups: Sequence[Group],
+        parts: Sequence[Density] = (),
+    ) -> None:
+        super().__init__(domain, expression)
+        self.groups, self.parts, self._level = groups, parts, 0.0
+        self._owner = {name: at for at, group in enumerate(groups) for name in group}
+        if not parts:
+            # The normaliser of many groups could take any one's mass beyond the floats.
+            found = factors(expression)
+            self._level = sum(float(f.args[0]) for f in found if f.op == "exp" and not f.names)
+            rest = product([f for f in found if f.op != "exp" or f.names])
+            own = zip(groups, split_product(rest, groups) or [])
+            self.parts = [coupled_density(restricted(domain, group), f) for group, f in own]
 
     def _owners(self, names: Iterable[str]) -> list[int]:
         return sorted({self._owner[name] for name in names})
@@ -84,7 +94,7 @@ class ProductDensity(JointDensity):
     @property
     def log_mass(self) -> float:
         logs = [part.log_mass for part in self.parts]
-        return -np.inf if min(logs) < NO_MASS else float(sum(logs))
+        return -np.inf if min(logs) < NO_MASS else math.fsum([self._level, *logs])
 
     @property
     def mass(self) -> float:
