@@ -46,7 +46,6 @@ class Stall(NamedTuple):
     final: bool
     rule: Rule
     theta: np.ndarray
-    log_masses: np.ndarray
 
 
 # What is asked at a stall. It may raise a verdict, or return the optimum, or None to go on.
@@ -197,8 +196,7 @@ def _stall(
     system: System, basis: Basis, found: Tilted, reason: Reason | None, final: bool = False
 ) -> Stall:
     theta = basis.to_stated(found.theta if found.certificate is None else found.certificate)
-    log_masses = found.table.on_all_nodes(found.log_masses, -np.inf)
-    return Stall(system, reason or "tails", final, found.table.rule, theta, log_masses)
+    return Stall(system, reason or "tails", final, found.table.rule, theta)
 
 
 def _failure(found: Tilted) -> str:

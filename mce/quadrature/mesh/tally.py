@@ -91,6 +91,18 @@ class Tally:
     def total(self) -> np.ndarray:
         return self.weights @ self.sums
 
+    @property
+    @np.errstate(all="ignore")
+    def log_value(self) -> float:
+        """The logarithm of the first integral's absolute value."""
+        return float(self.log_unit + np.log(abs(self.total[0])))
+
+    @np.errstate(all="ignore")
+    def value(self, log_divisor: float = 0.0) -> float:
+        """The first integral. The two large logarithms cancel first."""
+        size = np.exp(self.log_unit - log_divisor + np.log(abs(self.total[0])))
+        return float(np.sign(self.total[0]) * size)
+
     @cached_property
     def size(self) -> np.ndarray:
         """The integrals of the absolute values."""

@@ -17,6 +17,7 @@ from mce.quadrature.mesh.tally import Tally
 from mce.quadrature.points import whole_power
 from mce.quadrature.preparing import ONE
 from mce.quadrature.singularities import breaks, degree, nodes_of
+from mce.quadrature.verifier.underflow import may_come_back
 
 # The relative error of a solved multiplier. An exponent this near a threshold counts as on it.
 _ERROR = 1e-10
@@ -31,15 +32,17 @@ _POWERS = [(p, q) for p, q in product(range(-2, 3), repeat=2) if gcd(p, q) == 1]
 _MOST_POLES, _MOST_PATCHES = 12, 8
 
 
-class Ends:
-    """A density's leading orders at the infinite ends and the poles of a line."""
+class Convergence:
+    """Of the integrals of features against a density, whose orders on a line are kept."""
 
     def __init__(self, density: Expression) -> None:
         self._density = density
         self._orders: dict[tuple[float, float], Order | None] = {}
 
-    def infinity(self, mesh: Mesh, feature: Expression) -> float | None:
+    def on_a_line(self, mesh: Mesh, feature: Expression) -> float | None:
         """inf or -inf if the feature's integral is shown to diverge, nan if in both ways."""
+        if mesh.dimension == 2:
+            return None
         (name,), arms = mesh.region.domain.names, [arm for (arm,) in mesh.patches]
         ends = [(arm.sign * np.inf, arm.sign) for arm in arms if arm.length == np.inf]
         ends += [(mesh.cuts[arm.start], arm.sign) for arm in arms if arm.singular][:_MOST_POLES]
@@ -60,6 +63,36 @@ class Ends:
         error = _ROUNDING if is_regular else _ERROR
         return _infinity(feature * self._density, paths, error) if paths else None
 
+    def is_in_doubt(self, mesh: Mesh, feature: Expression) -> bool:
+        """Whether the integral may diverge though no float could show it: along an axis or a
+        diagonal of the plane, or on a line past the point where a Python function underflows.
+        """
+        if mesh.dimension == 1:
+            return not mesh.is_bounded and may_come_back(mesh, feature * self._density)
+        has_pole = any(kind == "pole" for node in nodes_of([feature]) for _, kind in breaks(node))
+        may_grow = feature is ONE or _growth(feature, True) == np.inf
+        powers = [(1, 0), (0, 1), (1, 1)] * may_grow + [(-1, 0), (0, -1), (-1, -1)] * has_pole
+        integrand = _inside(mesh) * feature * self._density
+        return any(
+            converges(integrand, path, _ERROR, jacobian) is False
+            for patch in (_outermost(mesh) if powers else ())
+            for path, jacobian in _curves(mesh, patch, powers, _SLOPES[:1])
+        )
+
+    def in_the_plane(self, result: Tally, feature: Expression) -> float | None:
+        """inf, -inf or nan, if curves out of the cells that could not be integrated show it."""
+        if (mesh := result.mesh).dimension == 1:
+            return None
+        troubled = (mesh.open | mesh.at_limit).any(axis=1) & (result.portions > 1e-9)
+        order = np.flatnonzero(troubled)[np.argsort(-result.portions[troubled])]
+        patches = list(dict.fromkeys(mesh.patch[order].tolist()))[:_MOST_PATCHES] or _outermost(
+            mesh
+        )
+        paths = [path for patch in patches for path in _curves(mesh, patch, _POWERS, _SLOPES)]
+        found = _infinity(_inside(mesh) * (feature * self._density), paths)
+        # The curves may have missed a part of the opposite sign.
+        return None if found and (result.sums[troubled, 0] * found < 0).any() else found
+
 
 def _growth(node: Expression, is_tail: bool) -> float:
     """A power of T that the node exceeds by logarithms at most; inf if that is not plain to see."""
@@ -75,31 +108,6 @@ def _growth(node: Expression, is_tail: bool) -> float:
     if node.op == "log" and degree(node.args[0]) < np.inf:
         return 0.0
     return exponent * powers[0] if (exponent := whole_power(node)) else np.inf
-
-
-def may_diverge_in_the_plane(mesh: Mesh, density: Expression, feature: Expression) -> bool:
-    """Whether the integral diverges along an axis or a diagonal, even if no float could show it."""
-    has_pole = any(kind == "pole" for node in nodes_of([feature]) for _, kind in breaks(node))
-    powers = [(1, 0), (0, 1), (1, 1)] if feature is ONE or _growth(feature, True) == np.inf else []
-    powers += [(-1, 0), (0, -1), (-1, -1)] if has_pole else []
-    integrand = _inside(mesh) * feature * density
-    return any(
-        converges(integrand, path, _ERROR, jacobian) is False
-        for patch in (_outermost(mesh) if powers else ())
-        for path, jacobian in _curves(mesh, patch, powers, _SLOPES[:1])
-    )
-
-
-def infinity_in_the_plane(result: Tally, integrand: Expression) -> float | None:
-    """inf, -inf or nan, if curves out of the cells that could not be integrated show it."""
-    mesh = result.mesh
-    troubled = (mesh.open | mesh.at_limit).any(axis=1) & (result.portions > 1e-9)
-    order = np.flatnonzero(troubled)[np.argsort(-result.portions[troubled])]
-    patches = list(dict.fromkeys(mesh.patch[order].tolist()))[:_MOST_PATCHES] or _outermost(mesh)
-    paths = [path for patch in patches for path in _curves(mesh, patch, _POWERS, _SLOPES)]
-    found = _infinity(_inside(mesh) * integrand, paths)
-    # The curves may have missed a part of the opposite sign.
-    return None if found and (result.sums[troubled, 0] * found < 0).any() else found
 
 
 def _outermost(mesh: Mesh) -> list[int]:
@@ -143,11 +151,8 @@ def _curves(
 
 def _inside(mesh: Mesh) -> Expression:
     domain = mesh.region.domain
-    events = [floor >= 0 for floor in domain.floors] + [domain.where] * (domain.where is not None)
+    inside = ONE if domain.region is None else ONE * domain.region
     for name, (lo, hi) in zip(domain.names, domain.ends):
-        events += [Variable(name) > lo] if lo > -np.inf else []
-        events += [Variable(name) < hi] if hi < np.inf else []
-    inside: Expression = Constant(1.0)
-    for event in events:
-        inside = inside * event
+        inside = inside * (Variable(name) > lo) if lo > -np.inf else inside
+        inside = inside * (Variable(name) < hi) if hi < np.inf else inside
     return inside

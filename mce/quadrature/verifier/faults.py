@@ -16,11 +16,6 @@ from mce.quadrature.mesh.tally import Tally, usable
 _NO_MASS = -800.0
 
 
-def undefined_at(mesh: Mesh, expression: Expression) -> str | None:
-    nodes = Nodes.of(mesh, closed())
-    return nodes.example(np.isnan(nodes.logs(expression)[0]))
-
-
 def require_defined(mesh: Mesh, feature: Expression, density: Expression, log_mass: float) -> None:
     nodes = Nodes.of(mesh, closed())
     faulty = np.isnan(nodes.logs(feature)[0])
