@@ -76,3 +76,22 @@ def test_a_larger_radius_in_reverse_is_not_attained():
     prior = "exp(-(x**2 + y**2)/2)"
     with pytest.raises(mce.NotAttainedError):
         solve([LINE, LINE], ["E(x**2 + y**2) == 5"], prior=prior, direction="reverse")
+
+
+def test_a_box_of_a_thousandth_in_a_function_of_two_variables():
+    def prior(x, y):
+        x, y = np.asarray(x), np.asarray(y)
+        return 1 + 4e6 * (abs(x - 0.3123) < 2.5e-4) * (abs(y - 0.6789) < 2.5e-4)
+
+    mean = problem([UNIT, UNIT], [], prior=prior).under_prior("E(x)")
+    assert mean == pytest.approx((0.5 + 0.3123) / 2)
+
+
+def test_a_function_of_a_huge_scale_is_not_taken_for_negative():
+    solution = solve(HALF, ["E(x) == 2e70"], prior=lambda x: np.exp(-np.asarray(x) / 1e70))
+    assert solution.pdf(0) == pytest.approx(0.5e-70, rel=1e-9, abs=0)
+
+
+def test_queries_are_answered_under_a_condition_too_rare_for_floats():
+    solution = solve(LINE, ["E(x, given=x > 40) == 41"], prior=stats.norm())
+    assert solution.evaluate("E(x**2)") == pytest.approx(1)

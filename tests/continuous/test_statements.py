@@ -231,3 +231,27 @@ def test_a_pole_where_an_exponential_reaches_a_constant(shape):
     solution = solve(HALF, [f"E(x) == {mean}", f"E(log(1 - exp(-x))) == {-1 / shape}"])
     assert_density(solution, stats.exponweib(shape, 1).pdf, np.array([1e-6, 1, 10]))
     assert solution.evaluate("E(log(exp(x) - 1))") == pytest.approx(mean - 1 / shape, abs=1e-9)
+
+
+def test_a_histogram_may_have_very_rare_bins():
+    edges = np.linspace(0, 1, 41)
+    masses = -np.diff(stats.beta(2, 5).sf(edges))
+    bins = zip(edges.tolist(), edges[1:].tolist(), masses.tolist())
+    solution = solve(UNIT, [f"P((x > {lo}) & (x <= {hi})) == {mass}" for lo, hi, mass in bins])
+    np.testing.assert_allclose(solution.pdf(edges[1:] - 0.01), 40 * masses, rtol=1e-9)
+
+
+def test_a_narrow_kernel_in_the_logarithm():
+    kernel = "exp(-(log(x/2)/0.001)**2)"
+    solution = solve(HALF, ["E(x) == 3", f"E({kernel}) == 0.3"])
+    x = np.linspace(1.98, 2.02, 2001)
+    mean = np.trapezoid(np.exp(-((np.log(x / 2) / 0.001) ** 2)) * solution.pdf(x), x)
+    assert mean == pytest.approx(0.3)
+
+
+def test_many_quantiles_are_compared_on_some_of_the_statements():
+    levels = np.arange(1, 100) / 100
+    x = mce.Continuous("x", 0, 1)
+    statements = [mce.P(x <= level**2) == level for level in levels]
+    certificate = mce.Problem(x, statements).solve().certificate
+    assert certificate.agreement < 1e-6 and "of the 99 statements" in certificate.note

@@ -23,8 +23,9 @@ _FOCUS = 14.0
 _MOST_PEAKS = {1: 64, 2: 4}
 # By dimension: the most cells in a scan of a Python function, and the e-folds that it covers.
 _MOST_SCANNED, _SCANNED_REACH = {1: 30_000, 2: 4000}, {1: 21.5, 2: PLANE_REACH}
-# Around a spike, cells span at most this share of the spread or of the distance.
-_AROUND_SPIKE = 24 * RESOLUTION
+# The widest gap between a cell's nodes is a twelfth of the cell. So a cell of a scan spans this
+# share of the spread, or of the distance.
+_SCANNED_CELL = 12 * RESOLUTION
 
 
 def marked(domain: Domain, expressions: Sequence[Expression]) -> Domain:
@@ -139,8 +140,7 @@ def scanning_mesh(mesh: Mesh, nodes: Nodes | None = None, mass: np.ndarray | Non
     further out against the distance. In the plane the budget of cells sets the limit.
     """
     centre, spread = _scanned_place(mesh, nodes, mass)
-    # The widest gap between a cell's nodes is a twelfth of the cell.
-    for share in 12 * RESOLUTION * 2.0 ** np.arange(8 * (mesh.dimension - 1), -1, -1):
+    for share in _SCANNED_CELL * 2.0 ** np.arange(8 * (mesh.dimension - 1), -1, -1):
         finer = mesh
         while len(finer) < _MOST_SCANNED[mesh.dimension]:
             away = np.arcsinh((_outline(finer, 2) - centre) / spread)
@@ -166,15 +166,15 @@ def seeing_spikes(
     found = [spikes_of(node, axes) for node in mesh.region.sampled if len(node.names) == 2]
     spikes = np.concatenate([np.empty((0, 2)), *found])[:, None]
     distances = abs((spikes - centre) / spread).max(axis=2, keepdims=True, initial=1.0)
-    margins = _AROUND_SPIKE * distances * spread
+    margins = _SCANNED_CELL * distances * spread
 
     def coarse(cells: Mesh) -> np.ndarray:
         outline = _outline(cells, 3)
         gaps = np.maximum(outline.min(axis=0) - spikes, spikes - outline.max(axis=0))
-        is_wide = np.ptp(np.arcsinh((outline - centre) / spread), axis=0) > _AROUND_SPIKE
+        is_wide = np.ptp(np.arcsinh((outline - centre) / spread), axis=0) > _SCANNED_CELL
         flags = (gaps <= 0).all(axis=2).any(axis=0)[:, None] & is_wide
         # A spike spills into the next cells, whose nodes must see it too.
-        is_near = (gaps < margins).all(axis=2, keepdims=True)
+        is_near = (gaps < 2 * margins).all(axis=2, keepdims=True)
         flags |= (is_near & (np.ptp(outline, axis=0) > margins)).any(axis=0)
         return flags & cells.splittable
 

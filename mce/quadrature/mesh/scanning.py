@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
+from itertools import product
 
 import numpy as np
 
@@ -18,11 +19,14 @@ _NEAREST, _FARTHEST = 1e-4, 1e9
 _CONTRAST = 30.0
 _MOST_JUMPS = 2000
 _SECTIONS = np.linspace(0.0, 1.0, 97)
-# The e-folds that a scan of the plane covers, and its lines each way. They are at most eight
-# thousandths of a scale apart, and a bell of one thousandth still shows from halfway between.
-PLANE_REACH, _LINES = 7.6, 2000
-# The rows that are evaluated at a time, and the most spikes that are kept.
-_BAND, _MOST_SPIKES = 50, 96
+# The e-folds that a scan of the plane covers, and the spacing of its lines. The bulk, to six
+# spreads, is scanned as a line is. So finely, the rest would take eight times as long; and a bell
+# of one thousandth still shows from halfway between its lines.
+PLANE_REACH = 7.6
+_PLANE_SCANS = (2.5, RESOLUTION), (PLANE_REACH, 7.6 * RESOLUTION)
+# The lines each way in one tile of the scan, and those that neighbouring tiles share.
+_TILE, _OVERLAP = 500, 16
+_MOST_SPIKES = 96
 
 
 def jumps_of(
@@ -80,21 +84,28 @@ def spikes_of(
 
     Each axis is a name, its ends, and the centre and spread of the mass.
     """
-    grids = []
-    for _, lo, hi, centre, spread in axes:
-        ends = np.arcsinh((np.array([lo, hi]) - centre) / spread).clip(-PLANE_REACH, PLANE_REACH)
-        grids.append(centre + spread * np.sinh(np.linspace(ends[0], ends[1], _LINES + 2)[1:-1]))
-    (x, y), names = grids, [axis[0] for axis in axes]
-    values = np.empty((_LINES, _LINES))
-    for start in range(0, _LINES, _BAND):
-        band = np.broadcast_arrays(x[start : start + _BAND, None], y)
-        points = Points(dict(zip(names, map(Split, band))), precise=False)
-        values[start : start + _BAND] = points.number(function)
-    values[~(abs(values) < 1e300)] = 0.0
-    rows, columns = np.hstack([_spikes(values), _spikes(values.T)[::-1]])
-    heights = abs(values[rows, columns]) * np.gradient(x)[rows] * np.gradient(y)[columns]
-    kept = np.argsort(-heights)[:_MOST_SPIKES]
-    return np.column_stack([x[rows[kept]], y[columns[kept]]])
+    found = [np.empty((3, 0))]
+    for reach, spacing in _PLANE_SCANS:
+        for x, y in product(*[_tiles(*axis[1:], reach, spacing) for axis in axes]):
+            columns = map(Split, np.broadcast_arrays(x[:, None], y))
+            points = Points({axis[0]: column for axis, column in zip(axes, columns)}, precise=False)
+            values = points.number(function) + np.zeros((len(x), len(y)))
+            values[~(abs(values) < 1e300)] = 0.0
+            i, j = np.hstack([_spikes(values), _spikes(values.T)[::-1]])
+            masses = abs(values[i, j]) * np.gradient(x)[i] * np.gradient(y)[j]
+            found.append(np.array([x[i], y[j], masses]))
+    spikes = np.hstack(found)
+    return spikes[:2, np.argsort(-spikes[2])[:_MOST_SPIKES]].T
+
+
+def _tiles(
+    lo: float, hi: float, centre: float, spread: float, reach: float, spacing: float
+) -> list[np.ndarray]:
+    """Runs of positions that are evenly spaced near the centre, and in proportion further out."""
+    start, stop = np.arcsinh((np.array([lo, hi]) - centre) / spread).clip(-reach, reach)
+    count = max(_TILE, int((stop - start) / spacing))
+    positions = centre + spread * np.sinh(np.linspace(start, stop, count + 2)[1:-1])
+    return [positions[at : at + _TILE + _OVERLAP] for at in range(0, count - _OVERLAP, _TILE)]
 
 
 def _spikes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
