@@ -26,6 +26,8 @@ _MOST_SCANNED, _SCANNED_REACH = {1: 30_000, 2: 4000}, {1: 21.5, 2: PLANE_REACH}
 # The widest gap between a cell's nodes is a twelfth of the cell. So a cell of a scan spans this
 # share of the spread, or of the distance.
 _SCANNED_CELL = 12 * RESOLUTION
+# More nodes than this, as a scan has, take too long to sort.
+_MOST_SORTED = 20_000
 
 
 def marked(domain: Domain, expressions: Sequence[Expression]) -> Domain:
@@ -113,7 +115,7 @@ def frame_of(nodes: Nodes, mass: np.ndarray) -> tuple[Frame, bool, float]:
     for axis, (centre, spread) in enumerate(places):
         if not spread:  # one node has most of the mass, so the spacing there is all that is known
             spread = offsets[axis][top] * min(spans[axis], 2.0) / 16
-        away = weighted_quantiles(offsets[axis], mass, [0.5])[0]
+        away = _place(offsets[axis], mass)[0]
         if away < 1e-14 * abs(centre) or away < 1e-100:  # it clings to a cut, which suits it
             return mesh.frame, False, 1.0
         lo, hi = mesh.region.domain.ends[axis]
@@ -129,6 +131,10 @@ def frame_of(nodes: Nodes, mass: np.ndarray) -> tuple[Frame, bool, float]:
 
 def _place(values: np.ndarray, mass: np.ndarray) -> tuple[float, float]:
     """The median, and a spread that is the standard deviation for a normal."""
+    if len(mass) > _MOST_SORTED:  # an even sample of the mass will do
+        shares = (np.arange(_MOST_SORTED) + 0.5) / _MOST_SORTED
+        values = values[np.searchsorted(mass.cumsum()[:-1], shares)]
+        mass = np.full(_MOST_SORTED, 1 / _MOST_SORTED)
     low, median, high = weighted_quantiles(values, mass, [0.16, 0.5, 0.84])
     return median, (high - low) / 2
 
