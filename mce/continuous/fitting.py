@@ -16,6 +16,7 @@ from mce.language.expression.nodes import Event
 from mce.program.arrays import EPSILON, log_total
 
 _log = logging.getLogger(__name__)
+_RAY_LENGTHS = np.array(SETTINGS.ray_lengths)[:, None]
 
 
 def tilted(system: System, table: Table, theta: np.ndarray) -> Tilted:
@@ -54,19 +55,20 @@ def _first_multipliers(system: System, table: Table, theta: np.ndarray) -> np.nd
     if np.count_nonzero(theta) or not system.divergence.rescales:
         return theta
     features, ray = table.features, np.zeros(len(theta))
-    columns = features.min(axis=1), features.max(axis=1), system.lower, system.upper, system.targets
-    for row, (least, most, lower, upper, target) in enumerate(np.array(columns).T.tolist()):
-        if system.sd[row] or isinstance(system.features[row], Event):
+    ranges = features.min(axis=1), features.max(axis=1)
+    rows = np.array([*ranges, system.lower, system.upper, system.targets, system.sd]).T.tolist()
+    for row, (least, most, lower, upper, target, sd) in enumerate(rows):
+        if sd or isinstance(system.features[row], Event):
             continue
         if upper == target and 0 < -SETTINGS.one_sided * least < most:
             ray[row] = 1 / least
         elif lower == target and 0 < SETTINGS.one_sided * most < -least:
             ray[row] = 1 / most
-    rays = np.multiply.outer(SETTINGS.ray_lengths, ray)
     some = slice(None, None, len(table.places) // 300 | 1)  # enough to choose among so few
-    duals = log_total((rays.dot(features[:, some]) + table.log_prior[some]).T)
-    best = duals.argmin()
-    return rays[best] if duals[best] < duals[0] - 1 else theta
+    logs = _RAY_LENGTHS * ray.dot(features)[some] + table.log_prior[some]
+    duals = log_total(logs.T).tolist()
+    best = duals.index(min(duals))
+    return _RAY_LENGTHS[best] * ray if duals[best] < duals[0] - 1 else theta
 
 
 def _with_rare_rows_met(found: Tilted) -> Tilted:

@@ -53,18 +53,21 @@ class Expansion:
         return cls(variables, **options)
 
     def __call__(self, node: Expression) -> Polynomial | None:
-        """None if the node is no such polynomial."""
+        """None if the node is no such polynomial. The terms are kept, and must not be changed."""
         try:
-            return self._add(node, self._number(1.0), {})
+            terms = self._add(node, self._number(1.0), {})
         except (_NotPolynomial, ZeroDivisionError):
             return None
+        self._known[id(node)] = node, terms
+        return terms
 
     def _add(self, node: Expression, weight: Any, total: Polynomial) -> Polynomial:
         """Add a multiple of the node to the total."""
         op, args = node.op, node.args
         if not node.names:
-            part = {(): self._constant(node)}
-        elif id(node) in self._known:
+            total[()] = total.get((), 0) + weight * self._constant(node)
+            return total
+        if id(node) in self._known:
             part = self._known[id(node)][1]
         elif self._atom and (read := self._atom(node)) is not None:
             part = read

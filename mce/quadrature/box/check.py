@@ -42,7 +42,7 @@ def box_moments(
     parts = list(factors(density, 1.0))
     if any(base.op != "exp" or power != 1 for base, power in parts):
         return None
-    expressions = [add(*[base.args[0] for base, _ in parts]), *features]
+    expressions = [*features, add(*[base.args[0] for base, _ in parts])]
     if not is_a_box(domain):
         return None
     origin = [0.0] * len(domain.names)
@@ -52,21 +52,21 @@ def box_moments(
         if (found := pieces_of(expressions, domain)) is None:
             return None
         pieces, monomials = found, coefficients_of(expressions, domain.names, found.origin)
-    box = _first_box(domain, pieces, expressions[0], monomials)
+    box = _first_box(domain, pieces, expressions[-1], monomials)
     for _ in range(_MOST_REFINEMENTS + 1):
         if box is None or any(
             abs(a.edges[0]) > _FARTHEST * (a.edges[-1] - a.edges[0]) for a in box.axes
         ):
             return None
         table = box.tabulate(expressions, monomials)
-        top = table[0].max()
-        heights, table[0] = table[0] - top, 1.0
+        top = table[-1].max()
+        heights, table[-1] = table[-1] - top, 1.0
         sums = box.sums(table, np.exp(heights + box.log_weights))
-        mass, error = sums.sizes[0], sums.error + sums.beyond
+        mass, error = sums.sizes[-1], sums.error + sums.beyond
         if not all(1e-200 * mass < size < np.inf for size in sums.sizes.tolist()):
             return None
         if error <= tolerance and not box.may_hide_a_peak(heights):
-            means, sizes = sums.totals[1:] / mass, sums.sizes[1:] / mass
+            means, sizes = sums.totals[:-1] / mass, sums.sizes[:-1] / mass
             return Moments(mass * np.exp(top), means, sizes, error, False), box
         box = box.refined(table, heights, sums)
     return None
@@ -102,7 +102,7 @@ def _first_box(
 
 
 def _radii(monomials: np.ndarray | None, dimension: int, both_sides: bool) -> list[float] | None:
-    """Per variable, a distance past which the first polynomial falls for ever, from far below its
+    """Per variable, a distance past which the last polynomial falls for ever, from far below its
     value at 0.
 
     Along the curves x = r^a·cos t, y = r^b·sin t it is bounded by one sum of powers of r. If no
@@ -110,7 +110,7 @@ def _radii(monomials: np.ndarray | None, dimension: int, both_sides: bool) -> li
     """
     if monomials is None or max(monomials.shape[1:]) > _HIGHEST_DEGREE + 1:
         return None
-    terms, degrees, units = monomials[0], [], []
+    terms, degrees, units = monomials[-1], [], []
     for pure in (terms[:, 0].tolist(), terms[0].tolist())[:dimension]:
         degree = max((power for power, value in enumerate(pure) if value), default=0)
         if not (degree and pure[degree] < 0):
@@ -118,12 +118,12 @@ def _radii(monomials: np.ndarray | None, dimension: int, both_sides: bool) -> li
         degrees.append(degree)
         units.append((-pure[degree]) ** (-1 / degree))
     exponents, values, rises, partial_sums = _curves(terms.shape, tuple(degrees), both_sides)
-    along = values @ (terms.ravel() * np.exp(np.log(units) @ exponents))
+    along = values @ (terms.ravel() * np.multiply.reduce(np.power(units, exponents), axis=1))
     bounds = along.max(axis=1)
     if dimension == 2:
         bounds += rises * abs(along).max(axis=1)
     bounds[0] = 2 * max(degrees) + 6 - NEGLIGIBLE
-    holds = (partial_sums @ bounds).max(axis=0) <= 0
+    holds = bounds.dot(partial_sums).reshape(-1, len(_RADII)).max(axis=0) <= 0
     if not holds[first := holds.argmax()]:
         return None
     return [u * _RADII.item(first) ** (max(degrees) / n) for u, n in zip(units, degrees)]
@@ -144,4 +144,5 @@ def _curves(
     powers = np.unique(weights)
     values = (weights == powers[:, None, None]) * np.cos(angles) ** i * np.sin(angles) ** j
     partial_sums = (powers >= powers[:, None, None]) * _RADII[:, None] ** powers
-    return exponents[: len(degrees)] * 1.0, values, (powers * _ANGLES[1]) ** 2 / 7, partial_sums
+    partial_sums = partial_sums.reshape(-1, len(powers)).T
+    return exponents[: len(degrees)].T * 1.0, values, (powers * _ANGLES[1]) ** 2 / 7, partial_sums

@@ -16,7 +16,7 @@ from mce.quadrature.polynomial import Expansion, Polynomial
 
 _ARITHMETIC = frozenset(("add", "mul", "neg", "div", "pow"))
 _BREAKS = frozenset(("abs", "maximum", "minimum", "lt", "le", "gt", "ge"))
-_LOGIC = frozenset(("and", "or", "not"))
+_PRODUCTS_AND_SUMS = frozenset(("add", "mul", "neg", "and", "or", "not"))
 
 
 class Pieces(NamedTuple):
@@ -53,7 +53,7 @@ def pieces_of(expressions: Sequence[Expression], domain: Domain) -> Pieces | Non
             if args[0].args and len(args[0].names) == 1 and (line := linear(args[0])):
                 index = names.index(min(args[0].names))
                 origin[index] = origin[index] or _zero(line, index)
-        elif op not in ("add", "mul", "neg", *_LOGIC) and (op != "div" or args[1].names):
+        elif op not in _PRODUCTS_AND_SUMS and (op != "div" or args[1].names):
             return None
         pending += args
     lo, hi = domain.ends[0]
