@@ -158,3 +158,20 @@ def test_a_prior_with_a_ridge_is_shown_to_be_improper(other, prior):
 def test_growth_is_no_argument_that_a_prior_is_improper():
     with pytest.raises(SolverError, match="prior could not be integrated"):
         Problem(K, ["E(k) == 30"], "k*(2 + sin(k))*exp(-k/1e20)", "reverse").solve()
+
+
+def test_a_diagonal_jump_on_a_large_range():
+    space = Space(K, Integer("j", 0), where="j <= k")
+    found = Problem(space, ["E(k) == 3e6", "E(j) == 1e6"]).solve(method="newton")
+    gap, least = stats.geom(1 / (1 + 2e6), loc=-1), stats.geom(1 / (1 + 1e6), loc=-1)
+    assert found.pdf(5e6, 1e6) == pytest.approx(gap.pmf(4e6) * least.pmf(1e6), rel=1e-8)
+    assert found.evaluate("P(k - j > 777)") == pytest.approx(gap.sf(777), rel=1e-9)
+    assert found.marginal("j").cdf(1e6) == pytest.approx(least.cdf(1e6), rel=1e-9)
+    np.testing.assert_allclose(found.sample(20_000, rng=0).mean(axis=0), [3e6, 1e6], rtol=0.04)
+
+
+def test_a_diagonal_query_on_a_large_range():
+    space = Space(Integer("k", 5), Integer("j", -3))
+    found = Problem(space, ["E(k) == 10005", "E(j) == 19997"]).solve(method="newton")
+    p, q = 1e4 / (1 + 1e4), 2e4 / (1 + 2e4)
+    assert found.evaluate("P(j > k)") == pytest.approx(q**9 * (1 - p) / (1 - p * q), rel=1e-9)

@@ -14,7 +14,7 @@ from mce.errors import InputError, SolverError
 from mce.language.expression.nodes import Applied, Expression, call
 from mce.language.usage_errors import brief
 from mce.quadrature.density import Density, Excess
-from mce.quadrature.discrete.cells import Cells, axes_for, range_count
+from mce.quadrature.discrete.cells import Cells, axes_for, diagonal_of, range_count
 from mce.quadrature.discrete.encoding import codes_of
 from mce.quadrature.discrete.marginals import Listed, runs_along
 from mce.quadrature.discrete.nodes import Block, Nodes
@@ -60,16 +60,18 @@ class CellDensity(Density):
     def like(self, expression: Expression) -> CellDensity:
         return CellDensity(self.domain, expression, self.tolerance)
 
-    def _first_cells(self, features: Sequence[Expression]) -> Cells:
+    def _first_cells(self, features: Sequence[Expression], in_wedges: bool = False) -> Cells:
         expressions = [self._term, *features]
         axes, periods = axes_for(self.domain, expressions)
         scanned, ranges = has_function(expressions), range_count(axes)
+        diagonal = diagonal_of(axes, periods, expressions) if in_wedges and not scanned else ()
         if "_whole" in vars(self) and not scanned:
             known = self._whole.tally.cells
             same = [set(new.cuts) <= set(old.cuts) for new, old in zip(axes, known.axes)]
-            if all(same) and periods.of == known.periods.of:
+            diagonal = diagonal or known.diagonal * (periods.of == known.periods.of)
+            if all(same) and (periods.of, diagonal) == (known.periods.of, known.diagonal):
                 return known
-        cells = Cells.over(axes, periods, _ORDERS[ranges], lambda _: _HORIZONS[ranges])
+        cells = Cells.over(axes, periods, _ORDERS[ranges], lambda _: _HORIZONS[ranges], diagonal)
         return scanning(cells) if scanned else cells
 
     def _sums(self, features: Sequence[Expression]) -> Sums:
@@ -82,6 +84,10 @@ class CellDensity(Density):
                 rough = [infinite.get(index, total) for index, total in enumerate(found.total)]
                 return Sums(found, np.array(rough), np.full(len(terms), np.inf))
             found = summed(found, self._term, features, self.tolerance)
+            if not self.is_accurate(found.error) and not found.cells.diagonal:
+                cells = self._first_cells(features, in_wedges=True)
+                if cells.diagonal:
+                    found = summed(cells, self._term, features, self.tolerance)
             if len(found.cells.axes) == 1 and has_function(terms) and found.error < ROUGH_SUM:
                 cells = scanning(found.cells, *self.place(found.cells)[0])
                 found = summed(cells, self._term, features, self.tolerance)
@@ -195,11 +201,19 @@ class CellDensity(Density):
             if math.isclose(value, tried, rel_tol=SLACK):
                 return value
             tried, event = value, self.domain.prepare(feature <= value)
-            cells = summed(cells, self._term, [event], self.tolerance).cells
+            found = summed(cells, self._term, [event], self.tolerance)
+            if not self.is_accurate(found.error):
+                break
+            cells = found.cells
         raise SolverError(f"The quantile of {brief(feature)} could not be found accurately.")
 
     def _marginal(self, name: str) -> Any:
         at, cells = self.domain.names.index(name), self._whole.tally.cells
+        wedge = cells.diagonal.index(at) if at in cells.diagonal else -1
+        if self._whole.tally.shares[cells.wedge == wedge].any():
+            raise SolverError(
+                f"The marginal of {name} lies across too long a diagonal to be summed."
+            )
         if cells.continuous[at]:
             cells = replace(cells, interpolates=True)
             cells = summed(cells, self._term, (), self.tolerance, enclosed=False).cells
@@ -215,6 +229,7 @@ class CellDensity(Density):
             some = cells.take(chosen)
             offsets = rng.random(some.size.shape) * some.size
             points = some.first + np.where(some.continuous, offsets, offsets // 1 * some.strides)
+            points = np.transpose(some.placed(list(points.T)))
             names = *self.domain.names, *map(residue_name, self.domain.names)
             at = Points(dict(zip(names, map(Split, [*points.T, *some.residue.T]))), precise=False)
             logs = at.logs(cells.periods.rewritten(self._term))[0]

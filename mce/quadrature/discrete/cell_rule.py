@@ -15,7 +15,7 @@ from mce.language.expression.nodes import Event, Expression
 from mce.proof.pass_rule import STRICT, THREE_VARIABLES, Limit
 from mce.quadrature.base_rule import Rule
 from mce.quadrature.discrete.cell_density import CellDensity
-from mce.quadrature.discrete.cells import Cells, axes_for, range_count
+from mce.quadrature.discrete.cells import Cells, axes_for, diagonal_of, range_count
 from mce.quadrature.discrete.nodes import Block, Nodes
 from mce.quadrature.discrete.sliced_rule import SlicedRule
 from mce.quadrature.discrete.slices import Slice, beyond_horizon
@@ -36,6 +36,8 @@ _TOLERANCES = {1: 1e-13, 2: 1e-12, 3: THREE_VARIABLES.value / 100}
 _FIRST_REACH = 16.0, 64.0
 # A range with more values than this is placed by the targets.
 _HUGE_RANGE = 1e3
+# From this scale on, a diagonal jump needs more nodes than a rule can have.
+_LONG_DIAGONAL = 200.0
 # A rule with more nodes is not refined.
 _MOST_NODES = 600_000
 # Curved jumps are followed before any mass is known, until the rule has this many nodes.
@@ -74,7 +76,14 @@ class CellRule(Rule):
         watched: list[Expression] = [e for e in nodes_of(expressions) if isinstance(e, Event)]
         watched += [f for f in expressions[: len(features)] if degree(f) == math.inf]
         reach = _FIRST_REACH[len(axes) == 1 and prior is ONE]
-        cells = Cells.over(axes, periods, order, lambda axis: reach * axis.scale)
+        # Cut after cut along a short diagonal is cheap, and wedges suit only a wide density.
+        diagonal = diagonal_of(axes, periods, expressions)
+        is_wide = all(
+            axes[at].anchor == axes[at].lo and axes[at].scale > _LONG_DIAGONAL for at in diagonal
+        )
+        cells = Cells.over(
+            axes, periods, order, lambda axis: reach * axis.scale, diagonal * is_wide
+        )
         for _ in range(_POLE_CUTS):
             cells = cells.refined(cells.at_pole & cells.splittable)
         return cls(domain, _cut_at(cells, watched), watched)

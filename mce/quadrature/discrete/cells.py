@@ -21,7 +21,7 @@ from mce.quadrature.discrete.periods import Periods
 from mce.quadrature.discrete.runs import longest_listed
 from mce.quadrature.domain import Domain
 from mce.quadrature.polynomial import affine
-from mce.quadrature.singularities import nodes_of
+from mce.quadrature.singularities import critical, nodes_of
 
 # Each shell reaches this many times as far as the one before.
 GROWTH = 4.0
@@ -37,7 +37,7 @@ _POLE_DEPTH = 2.0**-16
 _NARROWEST = 256 * np.finfo(float).eps
 # With so few nodes, or residue classes, the time goes on the calls and not on the arithmetic.
 _FEW_NODES, _FEW_CLASSES = 500, 8
-_PER_CELL = ("first", "size", "residue", "shell")
+_PER_CELL = ("first", "size", "residue", "shell", "wedge")
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,24 @@ def range_count(axes: Iterable[Axis]) -> int:
     return sum(axis.values is None for axis in axes) or 1
 
 
+def diagonal_of(
+    axes: Sequence[Axis], periods: Periods, expressions: Sequence[Expression]
+) -> tuple[int, ...]:
+    """Two integers on half-lines, if their difference makes a jump or a kink."""
+    halves = [
+        at
+        for at, a in enumerate(axes)
+        if periods.of.get(a.name) == 1 and a.lo > -a.end == -math.inf
+    ]
+    for pair in itertools.combinations(halves, 2):
+        names = [axes[at].name for at in pair]
+        for argument, _ in critical(expressions):
+            line = affine(argument, names)
+            if line is not None and line[1] == -line[2] != 0:
+                return pair
+    return ()
+
+
 def _straight_breaks(expressions: Iterable[Expression]) -> list[tuple[str, float, str]]:
     """The variable, place and kind of each jump, kink or pole that lies at one known value."""
     found = []
@@ -132,6 +150,10 @@ class Cells:
 
     `shell` is each cell's level, and `depth` the last level there is. A run is long enough for
     `order` nodes.
+
+    A `diagonal` is a pair of variables whose quadrant is tiled twice, as the wedges on either side
+    of the diagonal from its corner. In a `wedge`, one of them is counted from that diagonal, so a
+    jump that is parallel to it runs along the cells.
     """
 
     axes: tuple[Axis, ...]
@@ -142,11 +164,18 @@ class Cells:
     size: np.ndarray
     residue: np.ndarray
     shell: np.ndarray
+    wedge: np.ndarray
+    diagonal: tuple[int, ...] = ()
     interpolates: bool = False  # whether values between the nodes must be accurate, or only sums
 
     @classmethod
     def over(
-        cls, axes: Sequence[Axis], periods: Periods, order: int, reach: Callable[[Axis], float]
+        cls,
+        axes: Sequence[Axis],
+        periods: Periods,
+        order: int,
+        reach: Callable[[Axis], float],
+        diagonal: tuple[int, ...] = (),
     ) -> Cells:
         """The shells that go this far from each anchor, and well past every cut."""
         depth = max(
@@ -156,8 +185,8 @@ class Cells:
         # Along a lone variable, twice the nodes cost little and resolve a shell at once.
         if len(axes) == 1 and math.prod(periods.of.values()) <= _FEW_CLASSES:
             order *= 2
-        none = np.empty((0, len(axes)))
-        empty = cls(tuple(axes), periods, order, -1, none, none, none, np.empty(0, int))
+        none, no_ints = np.empty((0, len(axes))), np.empty(0, int)
+        empty = cls(tuple(axes), periods, order, -1, none, none, none, no_ints, no_ints, diagonal)
         return empty.shells(max(depth, 1))
 
     def __len__(self) -> int:
@@ -232,8 +261,18 @@ class Cells:
             levels += [level] * (len(boxes) - len(levels))
         first, stop = np.array(boxes).reshape(-1, len(self.axes), 2).transpose(2, 0, 1)
         size = np.where([axis.values is None for axis in self.axes], stop - first, 1.0)
-        rows = {"first": first, "size": size, "residue": 0 * first, "shell": np.array(levels, int)}
-        return replace(self, depth=depth, **rows)._by_residue()._short_runs_listed()
+        shell = np.array(levels, int)
+        rows: dict[str, Any] = dict(zip(_PER_CELL, (first, size, 0 * first, shell, 0 * shell)))
+        cells = replace(self, depth=depth, **rows)._by_residue()._short_runs_listed()
+        return cells.joined(replace(cells, wedge=cells.wedge + 1)) if self.diagonal else cells
+
+    def placed(self, columns: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The variables' values, from their coordinates in each of the cells."""
+        values = list(columns)
+        for wedge, (at, other) in enumerate(itertools.permutations(self.diagonal, 2)):
+            is_in = (self.wedge == wedge).reshape(-1, *[1] * (columns[at].ndim - 1))
+            values[at] = columns[at] + is_in * (columns[other] - self.axes[other].lo + wedge)
+        return values
 
     def _slabs(self, level: int) -> list[list[tuple[float, float]]]:
         outer = [axis.span(level) for axis in self.axes]

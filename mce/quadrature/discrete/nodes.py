@@ -31,11 +31,11 @@ class Block(Interpolants):
         self.rows, self.along = rows, np.flatnonzero(cells.extended[rows[0]]).tolist()
         self.cells = cells = cells.take(rows)
         self.shape = (len(rows), *[order] * len(self.along))
-        self._varying = {cells.axes[at].name for at in self.along}
+        self._varying = {cells.axes[at].name for at in (*self.along, *cells.diagonal)}
         self._runs = []
         self.log_volume = np.log(cells.size).sum(axis=1)
         self.log_weight = self.spread(self.log_volume)
-        self.columns = {a.name: self.spread(first) for a, first in zip(cells.axes, cells.first.T)}
+        columns = list(map(self.spread, cells.first.T))
         for axis, at in enumerate(self.along):
             size, is_real = cells.size[:, at], cells.continuous[at]
             counts = size + np.inf if is_real else size.clip(max=LONGEST)
@@ -44,9 +44,10 @@ class Block(Interpolants):
             shape = [order if other == axis else 1 for other in range(len(self.along))]
             offsets = self.of_runs(axis, "positions") * (size - (not is_real))[:, None]
             offsets = offsets if is_real else offsets.round() * cells.strides[at]
-            name, weights = cells.axes[at].name, np.log(self.of_runs(axis, "weights"))
-            self.columns[name] = self.columns[name] + offsets.reshape(-1, *shape)
+            weights = np.log(self.of_runs(axis, "weights"))
+            columns[at] = columns[at] + offsets.reshape(-1, *shape)
             self.log_weight = self.log_weight + weights.reshape(-1, *shape)
+        self.columns = {axis.name: x for axis, x in zip(cells.axes, cells.placed(columns))}
         for at in np.flatnonzero(cells.strides > 1).tolist():
             self.columns[residue_name(cells.axes[at].name)] = self.spread(cells.residue[:, at])
         self.points = Points({name: Split(x) for name, x in self.columns.items()}, precise=False)
@@ -83,7 +84,8 @@ class Block(Interpolants):
         return self.cells.at_pole[:, own].any(axis=1)
 
     def linear(self, node: Expression) -> Range:
-        return enclose(node, self._box)
+        is_real = self.cells.continuous.any()  # otherwise each corner is a node
+        return enclose(node, self._box) if is_real else self.seen(self.values(node))
 
     @cached_property
     def _box(self) -> dict[str, Range]:

@@ -32,7 +32,8 @@ def infinite_sums(
     cells, support, infinite = found.cells, Support(domain), {}
     # The variables that stay behind are held where the first shell with any mass has most.
     best = np.lexsort([-found.top[:, 0], cells.shell, found.sizes[:, 0] == 0])[0]
-    base = cells.first[best] + cells.continuous * GENERIC * cells.size[best]
+    cell = cells.take([best])
+    base = np.ravel(cell.placed(list((cell.first + cell.continuous * GENERIC * cell.size).T)))
     approaches, last = Approaches(support, terms, base[:, None]), cells.shell == cells.depth
     axes = list(approaches.along_axes())
     for index, term in list(enumerate(terms))[start:]:
