@@ -11,7 +11,7 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language.evaluation.values import unknown_variable
-from mce.language.expression.nodes import Expression, Variable, call, join
+from mce.language.expression.nodes import Constant, Event, Expression, Variable, call, join
 from mce.language.expression.trees import gates
 from mce.quadrature.discrete.encoding import has_labels
 from mce.quadrature.domain import Domain
@@ -97,9 +97,9 @@ class Density(ABC):
         return np.broadcast_to(points.number(feature), _DRAWS), np.full(_DRAWS, 1 / _DRAWS)
 
     def mean_log(self, expression: Expression) -> float:
-        """The mean of the logarithm of the absolute value."""
+        """The mean of the logarithm of the absolute value, which is not 0 where there is mass."""
         # The 1 keeps the integral's size from being that of rounding errors.
-        return self.mean(call("log", abs(expression)) + 1.0) - 1
+        return self.mean(call("log", abs(_ungated(expression))) + 1.0) - 1
 
     def has_mass_outside(self, expression: Expression) -> bool:
         """Whether there is mass where the expression is 0."""
@@ -224,6 +224,13 @@ class Excess:
 
     def __call__(self, log_ratio: np.ndarray) -> np.ndarray:
         return 1 - np.expm1(np.minimum(np.nan_to_num(log_ratio, nan=-np.inf), 0.0))
+
+
+def _ungated(node: Expression) -> Expression:
+    """A product without the events among its factors, beside which a logarithm has no bound."""
+    if node.op in ("mul", "div"):
+        return node.with_args(tuple(map(_ungated, node.args)))
+    return Constant(1.0) if isinstance(node, Event) else node
 
 
 def log_density(domain: Domain, expression: Expression, coordinates: Sequence[Any]) -> Any:

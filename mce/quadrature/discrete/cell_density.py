@@ -169,7 +169,8 @@ class CellDensity(Density):
         return float(totals[1] / totals[0] * np.exp(log_unit[1] - log_unit[0]))
 
     def has_mass_outside(self, expression: Expression) -> bool:
-        return self.mean(call("log", expression) == -np.inf) > 0
+        logs, _ = self.at_nodes(call("log", expression), self._cells_for(expression))
+        return -np.inf in logs or super().has_mass_outside(expression)
 
     def excess(self, log_ratio: Expression) -> float:
         feature, cells = Applied("apply", (log_ratio,), Excess()), self._cells_for(log_ratio)
