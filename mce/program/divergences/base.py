@@ -22,6 +22,8 @@ from mce.program.arrays import Array, dot
 from mce.program.outcomes import Block
 
 TINY = float(np.finfo(float).tiny)
+# Dividing by an α, or an α − 1, that is smaller than this loses too many digits.
+SMALL_POWER = 0.05
 # The share of its curvature that a clipped outcome keeps, so a step exists when all are clipped.
 CLIPPED_CURVATURE = 1e-9
 
@@ -88,7 +90,7 @@ class Divergence(ABC):
 
     @abstractmethod
     def link(self, scores: Array, block: Block) -> tuple[Array, Array]:
-        """The masses and Σ ψ. The scores are overwritten."""
+        """The masses and Σ ψ, which is not finite past a pole. The scores are overwritten."""
 
     @abstractmethod
     def curvature(self, p: Array, block: Block) -> Array:
@@ -170,6 +172,18 @@ class Member(Divergence):
     @abstractmethod
     def ratio_expression(self, form: Expression) -> Expression:
         """p/q as an expression of the form."""
+
+    def conjugate(self, scores: Array, block: Block) -> Array:
+        """No mass exceeds 1, so before a pole ψ may be continued from there by its tangent."""
+        p, value = self.link(scores.copy() if self.has_pole else scores, block)
+        if not self.has_pole or (np.isfinite(value).all() and p.max() <= 1):
+            return value
+        log_prior = block.log_prior
+        log_p = np.where(
+            log_prior > -np.inf, np.fmin(self.log_ratio(scores) + log_prior, 0), -np.inf
+        )
+        log_p = np.where(scores < box_cox(-log_prior, self.alpha - 1), log_p, 0)
+        return dot(np.exp(log_p), scores) - total(self.terms(log_p, log_prior))
 
     def third_derivative(self, p: Array, curvature: Array) -> Array | None:
         return None if self.reaches_zero else (2 - self.alpha) * curvature**2 / (p + TINY)

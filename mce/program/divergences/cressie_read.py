@@ -9,7 +9,7 @@ from mce.language.expression.nodes import Expression
 from mce.program.arrays import Array, at_least, at_most, dot
 from mce.program.divergences.base import (
     CLIPPED_CURVATURE,
-    TINY,
+    SMALL_POWER,
     Member,
     Power,
     box_cox,
@@ -18,9 +18,6 @@ from mce.program.divergences.base import (
     total,
 )
 from mce.program.outcomes import Block
-
-# This near to α = 0 or 1, the quick forms lose over two digits, and expm1 and log1p take over.
-NEAR_LIMIT = 0.01
 
 # A form this small is the rounding error of one that is 0, on the edge of the support.
 _ROUNDED_FORM = 1e-14
@@ -37,7 +34,7 @@ class CressieRead(Member):
 
     def log_ratio(self, scores: Array) -> Array:
         order = self.alpha - 1
-        if abs(order) < NEAR_LIMIT:
+        if abs(order) < SMALL_POWER:
             return np.log1p(np.maximum(order * scores, -1)) / order
         return np.log(np.maximum(1 + order * scores, 0)) / order
 
@@ -46,35 +43,13 @@ class CressieRead(Member):
         return base if exponent == 1 else base**exponent
 
     def link(self, scores: Array, block: Block) -> tuple[Array, Array]:
-        return self._link(scores, block, curved=True)
-
-    def conjugate(self, scores: Array, block: Block) -> Array:
-        return self._link(scores, block, curved=False)[1]
-
-    def _link(self, scores: Array, block: Block, curved: bool) -> tuple[Array, Array]:
-        """Before a pole, ψ is continued from p = 1 by a parabola or a tangent, as in reverse."""
-        p, value = self._smooth(scores, block)
-        if not self.has_pole or p.max() <= 1:
-            return p, value
-        order = self.alpha - 1
-        edge = box_cox(-block.log_prior, order)  # the score at which p is 1
-        beyond = np.maximum(scores - edge, 0)
-        log_p = np.fmin(self.log_ratio(scores) + block.log_prior, 0)
-        log_p = np.where(scores < edge, np.where(block.log_prior > -np.inf, log_p, -np.inf), 0)
-        p = np.exp(log_p)
-        value = dot(p, scores) - total(self.terms(log_p, block.log_prior))
-        if not curved:
-            return p, value
-        excess = beyond / np.maximum(np.exp(-order * block.log_prior), TINY)
-        return p + excess, value + dot(excess, beyond) / 2
-
-    def _smooth(self, scores: Array, block: Block) -> tuple[Array, Array]:
         alpha = self.alpha
-        if min(abs(alpha), abs(alpha - 1)) < NEAR_LIMIT:
+        if min(abs(alpha), abs(alpha - 1)) < SMALL_POWER:
             log_ratio = self.log_ratio(scores)
             p = np.exp(log_ratio + block.log_prior)
-            if abs(alpha) < NEAR_LIMIT:
-                return p, prior_sum(box_cox(log_ratio, alpha), block)
+            if abs(alpha) < SMALL_POWER:
+                # For α < 0, ψ is finite at the pole, and the masses show which side they are on.
+                return p, prior_sum(box_cox(log_ratio, alpha), block) + 0 * total(p)
             return p, (total(p) + (alpha - 1) * dot(p, scores) - prior_total(block)) / alpha
         form = scores * (alpha - 1)
         form += 1
@@ -86,7 +61,7 @@ class CressieRead(Member):
 
     def curvature(self, p: Array, block: Block) -> Array:
         log_prior = at_least(block.log_prior, -1e300)
-        log_p = np.log(at_most(p, 1) if self.has_pole else p)
+        log_p = np.log(p)
         curvature = np.exp(at_most(log_p + (1 - self.alpha) * (log_p - log_prior), 700))
         if p.all():
             return curvature
@@ -94,7 +69,7 @@ class CressieRead(Member):
 
     def divergence(self, p: Array, block: Block) -> Array:
         alpha = self.alpha
-        if min(abs(alpha), abs(alpha - 1)) >= 10 * NEAR_LIMIT:
+        if min(abs(alpha), abs(alpha - 1)) >= 2 * SMALL_POWER:
             powers = _raised(p / block.prior, alpha, block)
             sums = total(powers) - alpha * total(p) + (alpha - 1) * prior_total(block)
             if np.isfinite(sums).all():

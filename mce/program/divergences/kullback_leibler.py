@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.program.arrays import Array, at_least, at_most, dot, plain
+from mce.program.arrays import Array, at_least, dot, plain
 from mce.program.divergences.base import TINY, Member, prior_sum, prior_total, total
 from mce.program.outcomes import Block
 
@@ -89,33 +89,14 @@ class Reverse(Member):
     pole = 1.0
 
     def link(self, scores: Array, block: Block) -> tuple[Array, Array]:
-        return self._link(scores, block, np.inf)
-
-    def conjugate(self, scores: Array, block: Block) -> Array:
-        return self._link(scores, block, 1.0)[1]
-
-    def _link(self, scores: Array, block: Block, most: float) -> tuple[Array, Array]:
-        """No mass exceeds 1, so ψ may be continued past that point without moving the optimum.
-
-        Newton gets a parabola, which has no edge to fall over. The certificate gets the
-        tangent, which is the conjugate of φ on p ≤ 1.
-        """
-        floor = at_least(block.prior, TINY)
-        denominator = np.subtract(1, scores, out=scores)
-        if denominator.min() >= floor.max() or not (denominator < floor).any():
-            p = block.prior / denominator
-            return p, -_prior_log_sum(denominator, block)
-        beyond = np.maximum(floor - denominator, 0)
-        np.maximum(denominator, floor, out=denominator)
-        value = total(beyond) - _prior_log_sum(denominator, block)
-        p = block.prior / denominator
-        if most > 1:
-            p += beyond / floor
-            value += total(beyond * beyond / floor) / 2
-        return p, value
+        denominator = np.subtract(1, scores, scores)
+        value = -_prior_log_sum(denominator, block)
+        if not denominator.item(denominator.argmin()) > 0:
+            value[denominator.min(axis=0) <= 0] = np.inf
+        return np.divide(block.prior, denominator, denominator), value
 
     def curvature(self, p: Array, block: Block) -> Array:
-        curvature = np.square(at_most(p, 1))
+        curvature = p * p
         curvature *= plain(1 / at_least(block.prior, TINY))
         return curvature
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from mce.program.arrays import Array, dot
 from mce.program.divergences.base import CLIPPED_CURVATURE, Divergence, Member, total
-from mce.program.divergences.cressie_read import NEAR_LIMIT
 from mce.program.outcomes import Block
 
 # Newton's method on a convex equation in log p, from above, needs far fewer than this.
 _MOST_ITERATIONS = 60
+# Scores measured from further away than this would lose too many digits.
+_FARTHEST_ORIGIN = 100
 # Keeps a step defined on outcomes that have no mass.
 _EMPTY_CURVATURE = 1e-10
 
@@ -33,7 +34,7 @@ class Proximal(Divergence):
     def origin(divergence: Divergence) -> float:
         """The score at which the form is 0, or 0 if that is too far away to matter."""
         order = divergence.plain.alpha - 1
-        return -1 / order if abs(order) >= NEAR_LIMIT else 0.0
+        return -1 / order if abs(order) * _FARTHEST_ORIGIN >= 1 else 0.0
 
     @property
     def plain(self) -> Member:

@@ -9,7 +9,8 @@ import numpy as np
 
 from mce.program import Program
 from mce.program.arrays import Array, dot, pick
-from mce.solvers.newton.dual import Point, evaluate
+from mce.solvers.newton.dual import Point
+from mce.solvers.newton.line_search import first_point
 from mce.solvers.newton.loop import LARGEST, Iterate, Persistence, iterate
 from mce.solvers.newton.preconditioners import Preconditioner
 from mce.solvers.newton.steps import Newton
@@ -55,7 +56,7 @@ class LimitedMemory(Newton):
 
     def run(self, program: Program, start: Array | None, **settings: Any) -> Iterate:
         """The loop with these steps. The settings are those of a `Persistence`."""
-        point = evaluate(program, None if start is None else start.copy(), curved=False)
+        point = first_point(program, start, curved=False)
         persistence = Persistence(self.passes, largest=LARGEST, **settings)
         return iterate(program, point, self, self.scale(), persistence)
 

@@ -10,7 +10,7 @@ from mce.program.outcomes import Block
 from mce.solvers.newton.dual import Point, ceiling, evaluate
 
 # The share of the way to a pole that a step may go (the fraction-to-the-boundary rule).
-TO_POLE = 0.9
+_TO_POLE = 0.9
 # A failed step shrinks by a factor between the first two, or by the third if it overflowed.
 _LEAST_SHRINK, _MOST_SHRINK, _AFTER_OVERFLOW = 0.5, 0.2, 0.05
 # Nor does it then promise more than this many times the fall that is possible.
@@ -68,7 +68,7 @@ class LineSearch:
             shrink = _shrinkage(program, point, decrement, rise)
             if not cuts and program.direction.pole is not None:
                 share = _short_of_pole(program, point.theta, step)
-                shrink = np.where(share < TO_POLE, share, shrink)
+                shrink = np.where(share < _TO_POLE, share, shrink)
             # A part of a batch must bring the Hessians that the rest already have.
             curved = curved and not (is_single and not cuts and _is_costly(program))
             step, decrement = step * shrink, decrement * shrink
@@ -77,6 +77,14 @@ class LineSearch:
             return retried
         trial.assign(bad, retried)
         return trial
+
+
+def first_point(program: Program, start: Array | None, curved: bool) -> Point:
+    """The point at `start`, or on the way there from the prior if it is past a pole."""
+    point = evaluate(program, None if start is None else start.copy(), curved)
+    if start is None or program.direction.pole is None or np.isfinite(point.value).all():
+        return point
+    return evaluate(program, start * _short_of_pole(program, 0 * start, start), curved)
 
 
 def _is_costly(program: Program) -> bool:
@@ -95,7 +103,7 @@ def _shrinkage(program: Program, point: Point, decrement: Array, rise: Array) ->
 def _short_of_pole(program: Program, theta: Array, step: Array) -> Array:
     """The share of the step, at most 1, that leaves every outcome some of its way to the pole."""
     closing = np.max(program.outcomes.map(_closing, program.direction.pole, theta, step), axis=0)
-    return TO_POLE / np.fmax(closing, TO_POLE)
+    return _TO_POLE / np.fmax(closing, _TO_POLE)
 
 
 def _closing(block: Block, pole: float, theta: Array, step: Array) -> Array:

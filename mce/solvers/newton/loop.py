@@ -102,9 +102,8 @@ def _is_alive(program: Program, point: Point, count: int) -> Any:
     if (alive := value > 0) is not True:
         alive = value > -ceiling(program)
     if count >= _SUSPICIOUS and program.variance is None and (pole := program.direction.pole):
-        # With a total below 1 no score is past the pole, and θ·G p is a mean of the scores.
-        is_short = plain(point.moments[0]) < 1
-        alive = alive > (is_short & (plain(program.support(point.theta)) > 2 * pole))
+        # No score is past the pole, so neither is their mean θ·G p under any masses.
+        alive = alive & (plain(program.support(point.theta)) <= 2 * pole)
     return alive
 
 

@@ -109,7 +109,7 @@ def _weighed(
 ) -> tuple[Block, Array, Array]:
     """Some of a block's outcomes, their total mass, and their curvatures."""
     block = block.take(rows) if rows.step > 1 else block
-    p = program.direction.link(block.scores(theta), block)[0]
+    p = program.direction.masses(theta, block)
     return block, p.sum(axis=0), program.direction.curvature(p, block)
 
 

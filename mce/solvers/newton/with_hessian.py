@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from mce.program import Program
-from mce.program.arrays import Array, largest
-from mce.program.outcomes import Block
-from mce.solvers.newton.dual import evaluate
-from mce.solvers.newton.line_search import TO_POLE
+from mce.program.arrays import Array
+from mce.solvers.newton.line_search import first_point
 from mce.solvers.newton.loop import LARGEST, Iterate, Persistence, iterate
 from mce.solvers.newton.quasi_newton import QuasiNewton
 from mce.solvers.newton.redundancy import NONE, dependent_rows, truly_dependent
@@ -31,20 +29,19 @@ def run(
     program: Program, start: Array | None, wary: bool = False, persistence: Persistence = PLAIN
 ) -> tuple[Iterate, Array]:
     """Where the loop ends, and its last Hessian. A `wary` run gives up if its pilot does."""
-    theta, hessian = None if start is None else start.copy(), None
     is_small = program.size * program.rows < _CHEAP_HESSIAN
     # Reading a partition costs more than any arithmetic on it, and exact steps take fewest passes.
     is_exact = is_small or program.batch > 1 or not program.outcomes.in_memory
+    hessian = None
     if start is None and can_thin(program):
         sample = program.on(program.outcomes.thinned(_stride(program)))
         pilot, guess = run(sample, None, persistence=PILOT)
         if pilot.settled[0]:
-            share = _short_of_pole(program, pilot.theta)
-            theta, hessian = pilot.theta * share, None if is_exact or share < 1 else guess
+            start, hessian = pilot.theta, None if is_exact else guess
         elif wary:
             return pilot, guess
     dependent, is_sound = (NONE, False) if hessian is None else _redundancy(program, hessian)
-    point = evaluate(program, theta, curved=not is_sound)
+    point = first_point(program, start, curved=not is_sound)
     if point.hessian is not None:
         hessian = point.hessian
         dependent, is_sound = _redundancy(program, hessian)
@@ -60,18 +57,6 @@ def _redundancy(program: Program, hessian: Array) -> tuple[Array, bool]:
     """The rows to hold still, and whether they are truly redundant."""
     dependent = dependent_rows(program, hessian)
     return dependent, not len(dependent) or truly_dependent(program, hessian, dependent)
-
-
-def _short_of_pole(program: Program, theta: Array) -> float:
-    """The share of a sample's multipliers that takes no outcome outside it too near the pole."""
-    if program.direction.pole is None:
-        return 1.0
-    allowed = TO_POLE * program.direction.pole
-    return allowed / max(allowed, *program.outcomes.map(_highest_score, theta))
-
-
-def _highest_score(block: Block, theta: Array) -> float:
-    return float(largest(block.scores(theta)))
 
 
 def _stride(program: Program) -> int:
