@@ -14,9 +14,9 @@ from mce.continuous.settings import SETTINGS
 from mce.continuous.system import LEAST_LOG_PRIOR, System
 from mce.continuous.tilting import Tilted, linear_form
 from mce.language.expression.nodes import Event, Expression
+from mce.program.divergences.base import SMALL_POWER
 from mce.proof.pass_rule import LOOSEST, Limit, judge, limit_needed
 from mce.quadrature.rule import ONE, Density, Moments, Rule, prepare
-from mce.solvers.newton.links import SMALL_POWER
 
 _ROUNDED = "rounding in the formula's largest terms allows no less"
 

@@ -13,8 +13,8 @@ from mce.continuous.system import System
 from mce.continuous.translation import prior_measure
 from mce.language.expression.nodes import Constant, Expression
 from mce.program.divergences import Member
+from mce.program.divergences.base import SMALL_POWER
 from mce.quadrature.rule import Density
-from mce.solvers.newton.links import SMALL_POWER
 
 
 def objective_of(system: System, found: Optimum) -> float:
