@@ -1,7 +1,6 @@
 """Rounds of the Newton loop for finite problems that one plain run does not settle.
 
-Under an exponential link, a prior that spans many decades is tempered. Under any other, this is
-the proximal point method.
+Unless the link is exponential, this is the proximal point method.
 """
 
 from __future__ import annotations
@@ -17,12 +16,10 @@ from mce.program.divergences import Capped, Divergence, Proximal
 from mce.program.outcomes import Block
 from mce.solvers.newton.dual import Point, evaluate, runaway
 from mce.solvers.newton.loop import Iterate, Persistence, iterate
-from mce.solvers.newton.rounds import Rounds, State, Units
+from mce.solvers.newton.rounds import Rounds, State
 from mce.solvers.newton.steps import Newton, Stubborn
 
 _ROUNDS, _PROXIMAL_ROUNDS = 8, 30
-# The range of a log prior that needs no tempering, and the factor from one power to the next.
-_MILD_RANGE, _SHARPENING = 25.0, 3.0
 # The proximal step grows by this factor, up to the second figure. From the third its masses are
 # worth a certificate, and from the fourth every other round is firm.
 _LENGTHENING, _LONGEST_STEP, _USEFUL_STEP, _FIRM_STEP = 30, 1e12, 1e3, 1e5
@@ -41,29 +38,22 @@ def refine(rounds: Rounds, start: Array | None = None) -> Iterator[State]:
     if origin:
         yield from _proximal(rounds, state)
         return
-    if start is None and program.direction.rescales:
-        lows, highs = zip(*program.outcomes.map(_log_prior_range))
-        stages = np.log(max(max(highs) - min(lows), 1) / _MILD_RANGE) / np.log(_SHARPENING)
-        for stage in range(int(np.ceil(stages)), 0, -1):
-            units = Units(score=_SHARPENING**stage, power=_SHARPENING**-stage)
-            state = _after(rounds, state, program.direction, units, firm=False)
     for count in range(_ROUNDS):
-        state = _after(rounds, state, program.direction, Units(), firm=count % 2 == 1)
+        state = _after(rounds, state, program.direction, 1.0, firm=count % 2 == 1)
         yield state
 
 
 def _proximal(rounds: Rounds, state: State) -> Iterator[State]:
-    """A large power raises the scores by hundreds of decades. A larger prior brings them back."""
+    """A large power raises the scores by hundreds of decades, so their unit follows their mean."""
     program, plain = rounds.program, rounds.program.direction.plain
     step, last, order, count = 10 / program.size, np.inf, plain.alpha - 1, 0
     unit = _mean_form(state, order)
     while count < _PROXIMAL_ROUNDS and unit < 1e300:
-        units, direction = Units(unit, shift=np.log(unit) / order), program.direction
+        direction, firm = program.direction, step >= _FIRM_STEP and count % 2 == 1
         if direction.caps is not None:
-            direction = Capped(plain, *np.array(direction.caps) * np.exp(-units.shift))
-        firm = step >= _FIRM_STEP and count % 2 == 1
-        state = _after(rounds, state, Proximal(direction, step), units, firm)
-        if (unit := _mean_form(state, order)) > _OUTGROWN * units.score:
+            direction = Capped(plain, *np.array(direction.caps) * unit ** (-1 / order))
+        state = _after(rounds, state, Proximal(direction, step), unit, firm)
+        if _OUTGROWN * unit < (unit := _mean_form(state, order)):
             continue
         if step >= _USEFUL_STEP:
             state.settled &= state.moved <= 1e-14 or last / 2 < state.moved <= 1e-9
@@ -71,16 +61,13 @@ def _proximal(rounds: Rounds, state: State) -> Iterator[State]:
         step, last, count = min(_LENGTHENING * step, _LONGEST_STEP), state.moved, count + 1
 
 
-def _after(rounds: Rounds, state: State, link: Divergence, units: Units, firm: bool) -> State:
+def _after(rounds: Rounds, state: State, link: Divergence, unit: float, firm: bool) -> State:
     """The state after a round; or the old one, if multipliers ran away or changed their sign."""
     program = rounds.program
-    found = rounds.run(state, link, _solve, units, firm)
+    found = rounds.run(state, link, _solve, unit, firm)
     flipped = (found.theta * state.theta < 0)[:, 0] & program.hard & ~program.equalities
-    if not (abs(found.theta[0, 0]) < units.score * runaway(program) and np.isfinite(found.moved)):
-        rounds.give_way()
-    elif not (firm and flipped.any()):
-        return found
-    return State(state.theta, state.outcomes)
+    is_tame = abs(found.theta[0, 0]) < unit * runaway(program) and np.isfinite(found.moved)
+    return found if is_tame and not (firm and flipped.any()) else State(state.theta, state.outcomes)
 
 
 def _solve(work: Program, point: Point, held: Array, scale: Array) -> Iterate:
@@ -129,10 +116,6 @@ def _mean_form(state: State, order: float) -> float:
 def _total_form(block: Block, order: float) -> list[Array]:
     assert block.p is not None and block.offset is not None
     return [dot(block.p, np.maximum(order * block.offset, 0))]
-
-
-def _log_prior_range(block: Block) -> tuple[float, float]:
-    return float(block.log_prior.min()), float(block.log_prior.max())
 
 
 def _begun(block: Block, theta: Array, origin: float, size: int) -> Block:

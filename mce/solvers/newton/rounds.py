@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +20,9 @@ from mce.solvers.newton.dual import Point, evaluate
 from mce.solvers.newton.loop import Iterate
 from mce.solvers.newton.redundancy import dependent_rows
 
-# The share of its spread by which an inequality gives way, well inside the certificate's limit.
-_GIVE, _MOST_GIVE = 1e-13, 4e-11
+# Rounding can break an inequality that the others imply, and no multiplier mends that. So each
+# gives way by this share of its spread, well inside the certificate's limit.
+_GIVE = 1e-13
 # Structured features of more entries than this are never made dense.
 _REBASED_ENTRIES = 1 << 23
 
@@ -40,22 +40,11 @@ class State:
     moved: float = np.inf  # the most that the last round changed a mass
 
 
-class Units(NamedTuple):
-    """A round's prior is q^power·e^shift, and its scores are the true ones over `score`."""
-
-    score: float = 1.0
-    power: float = 1.0
-    shift: float = 0.0
-
-
-TRUE_UNITS = Units()
-
-
 class Rounds:
     """A program with what all its rounds share. `held` are the rows that the others determine."""
 
     def __init__(self, program: Program, held: Array | None = None) -> None:
-        outcomes, self.basis, self._give = program.outcomes, None, _GIVE
+        outcomes, self.basis = program.outcomes, None
         if program.size * program.rows <= _REBASED_ENTRIES or all(outcomes.map(_is_dense)):
             # Centred once and for all, the features lose no digits to a large offset.
             program = replace(program, outcomes=outcomes.transform(Block.densified))
@@ -70,28 +59,22 @@ class Rounds:
             return self.basis.dependent(np.flatnonzero(fixed)[1:])
         return dependent_rows(self.program.relaxed(self.program.equalities), self._even)
 
-    def give_way(self) -> None:
-        """Rounding can break an inequality that the others imply, and no multiplier mends that."""
-        self._give = min(30 * self._give, _MOST_GIVE)
-
     def run(
-        self,
-        state: State,
-        link: Divergence,
-        solve: Solve,
-        units: Units = TRUE_UNITS,
-        firm: bool = False,
+        self, state: State, link: Divergence, solve: Solve, unit: float = 1.0, firm: bool = False
     ) -> State:
-        """The state after one round. If `firm`, the rows that bind are taken as equalities."""
+        """The state after one round, whose scores are measured in this `unit`.
+
+        If it is `firm`, the rows that bind are taken as equalities.
+        """
         program, theta = self.program, state.theta
         fixed, held, lower, upper = program.equalities, self.held, program.lower, program.upper
         bound = program.binding_bound(theta).copy()
         if program.has_inequalities:
-            lower, upper = program.loosened(self._give * state.outcomes.summed(_spread, bound)[0])
+            lower, upper = program.loosened(_GIVE * state.outcomes.summed(_spread, bound)[0])
             if firm:
                 fixed = fixed | (program.hard & (theta[:, 0] != 0))
                 held = self._dependent(fixed)
-        outcomes, change = state.outcomes.transform(_in_units, units), None
+        outcomes, change = state.outcomes.transform(_in_unit, link, unit), None
         if self.basis is not None:
             solved, loose = np.setdiff1d(np.flatnonzero(fixed)[1:], held), np.flatnonzero(~fixed)
             change = self.basis.change(outcomes, link, solved, loose, bound[:, 0])
@@ -102,10 +85,10 @@ class Rounds:
         variance = program.variance
         if variance is not None:
             bound -= variance * theta
-            fixed, variance = fixed | ~program.hard, variance * units.score
+            fixed, variance = fixed | ~program.hard, variance * unit
         # A fixed row's unknown is its increment. The others keep their multiplier, for its sign.
         is_fixed = fixed[:, None]
-        start = np.where(is_fixed, 0, theta / units.score)
+        start = np.where(is_fixed, 0, theta / unit)
         work = Program(
             outcomes.transform(_prepared, change, start),
             link,
@@ -116,33 +99,29 @@ class Rounds:
         )
         result = solve(work, evaluate(work, start.copy(), curved=True), held, scale)
         step = result.theta - start
-        increment = units.score * (step if change is None else change @ step)
-        theta = np.where(is_fixed, theta + increment, units.score * result.theta)
-        outcomes, moves = state.outcomes.transform_and_map(advanced, link, step, change, units)
+        increment = unit * (step if change is None else change @ step)
+        theta = np.where(is_fixed, theta + increment, unit * result.theta)
+        outcomes, moves = state.outcomes.transform_and_map(advanced, link, step, change, unit)
         return State(theta, outcomes, bool(result.settled[0]), float(np.max(moves)))
 
 
 def advanced(
-    block: Block,
-    link: Divergence,
-    step: Array,
-    change: Array | None = None,
-    units: Units = TRUE_UNITS,
+    block: Block, link: Divergence, step: Array, change: Array | None = None, unit: float = 1.0
 ) -> tuple[Block, float]:
     """The block after a step of a round's unknowns, and the most that a mass moves."""
-    work = _prepared(_in_units(block, units), change, np.zeros(1))
+    work = _prepared(_in_unit(block, link, unit), change, np.zeros(1))
     scores = work.scores(step)
     p = link.link(scores.copy(), work)[0]
     moved = np.inf if block.p is None else float(np.abs(p - block.p).max())
-    return replace(block, offset=units.score * scores, p=p), moved
+    return replace(block, offset=unit * scores, p=p), moved
 
 
-def _in_units(block: Block, units: Units) -> Block:
-    if units == TRUE_UNITS:
+def _in_unit(block: Block, link: Divergence, unit: float) -> Block:
+    """Under a power link, scaling the prior divides the scores and leaves the masses."""
+    if unit == 1 or block.offset is None:
         return block
-    assert block.offset is not None
-    block = block.with_prior(units.power * block.log_prior + units.shift)
-    return replace(block, offset=block.offset / units.score)
+    log_prior = block.log_prior + np.log(unit) / (link.plain.alpha - 1)
+    return replace(block.with_prior(log_prior), offset=block.offset / unit)
 
 
 def _prepared(block: Block, change: Array | None, start: Array) -> Block:
