@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from mce.engines.answer import Answer, NoSolution, shortfall
-from mce.engines.facial_reduction import reduced
+from mce.engines.facial_reduction import MAX_HULL_ROWS, reduced
 from mce.errors import SolverError
 from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
@@ -42,16 +43,23 @@ def solve_newton(program: Program, start: Array | None = None) -> Answer:
         answer = solve_plainly(program, None, wary=True)
     if answer is not None and not _may_hide_zeros(answer):
         return answer
-    with np.errstate(all="ignore"):
-        program, forcing = reduced(program, answer.program.outcomes if answer else None)
-        if answer is not None and not len(forcing):
-            return answer
-        # The first run may have given up on its thinned sample alone.
-        again = answer is not None or len(forcing) or can_thin(program)
-        answer = None
-        if again:
-            answer = solve_plainly(program, start, wary=False)
-        answer = answer or _solve_by_refinement(program.on_support(), start)
+    if QUICK_ROWS < program.rows <= MAX_HULL_ROWS:
+        with suppress(SolverError):  # the hull may take minutes, so it comes last
+            return _solve_reduced(program, start, answer, thorough=False)
+    return _solve_reduced(program, start, answer, thorough=True)
+
+
+@np.errstate(all="ignore")
+def _solve_reduced(
+    program: Program, start: Array | None, answer: Answer | None, thorough: bool
+) -> Answer:
+    """Drop the forced zeros, which the plain run's answer may hide, and solve on the rest."""
+    program, forcing = reduced(program, answer.program.outcomes if answer else None, thorough)
+    if answer is not None and not len(forcing):
+        return answer
+    # The first run may have given up on its thinned sample alone.
+    answer = solve_plainly(program, start, False) if len(forcing) or can_thin(program) else None
+    answer = answer or _solve_by_refinement(program.on_support(), start)
     answer.forcing = forcing
     return answer
 

@@ -33,10 +33,13 @@ MAX_HULL_ROWS = 1_500
 _LIFT = 1e3
 
 
-def reduced(program: Program, optimum: Outcomes | None = None) -> tuple[Program, Array]:
+def reduced(
+    program: Program, optimum: Outcomes | None = None, thorough: bool = True
+) -> tuple[Program, Array]:
     """The program without its forced zeros, and the rows that force them. Raises NoSolution.
 
     `optimum` has masses that meet the statements, but whose tiny ones may stand for zeros.
+    Unless `thorough`, a solve that shows neither a clash nor a face is believed even if unsettled.
     """
     if optimum is not None:
         margins = margins_of(program)
@@ -54,7 +57,7 @@ def reduced(program: Program, optimum: Outcomes | None = None) -> tuple[Program,
     elif not all(program.outcomes.map(_is_finite)):
         raise SolverError("A feature is not finite.")
     progress.report("looking for a conflict or forced zeros")
-    if program.rows > QUICK_ROWS and (found := _by_solving(program, optimum)) is not None:
+    if program.rows > QUICK_ROWS and (found := _by_solving(program, optimum, thorough)) is not None:
         return found
     program = program.on_support()
     if program.rows > MAX_HULL_ROWS:
@@ -65,7 +68,9 @@ def reduced(program: Program, optimum: Outcomes | None = None) -> tuple[Program,
     return without_forced_zeros(program, hull=hull)
 
 
-def _by_solving(program: Program, optimum: Outcomes | None) -> tuple[Program, Array] | None:
+def _by_solving(
+    program: Program, optimum: Outcomes | None, thorough: bool
+) -> tuple[Program, Array] | None:
     """Solve the hard rows under a prior with no faint masses. None if that decides nothing."""
     forcing = NONE
     while True:
@@ -80,7 +85,9 @@ def _by_solving(program: Program, optimum: Outcomes | None) -> tuple[Program, Ar
             return None
         (held, rows), blocks = face, program.outcomes.blocks
         if not len(rows):
-            return (program, forcing) if result.settled[0] else None
+            return (
+                (program, forcing) if result.settled[0] or (may_refute and not thorough) else None
+            )
         parts = np.split(held, np.cumsum([block.size for block in blocks])[:-1])
         program = program.restricted(Outcomes(list(filter(None, map(keep, blocks, parts)))))
         forcing, optimum = np.union1d(forcing, rows), None
