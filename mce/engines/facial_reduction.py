@@ -19,6 +19,7 @@ from mce.program.arrays import Array
 from mce.program.divergences import FORWARD
 from mce.program.features import Affine, Tables
 from mce.program.outcomes import Block, Outcomes, keep
+from mce.proof.audit import audit
 from mce.proof.faces import without_forced_zeros
 from mce.proof.hull import QUICK_ROWS, Hull
 from mce.proof.rays import FAINT, face_along, refutation, unit_masses
@@ -76,18 +77,18 @@ def _by_solving(
     while True:
         probe = _probe(program, optimum)
         result = newton.solve(probe)
-        may_refute = not result.settled[0] and not len(forcing)
-        if may_refute and (proof := refutation(probe, result.theta)) is not None:
+        is_open = not result.settled[0] and not len(forcing)
+        if is_open and (proof := refutation(probe, result.theta)) is not None:
             raise NoSolution(proof)
-        if probe.direction.caps is not None or not probe.outcomes.in_memory:
-            return (program, NONE) if result.settled[0] else None
-        if (face := face_along(probe, result.theta)) is None:
-            return None
-        (held, rows), blocks = face, program.outcomes.blocks
+        rows = NONE
+        if probe.direction.caps is None and probe.outcomes.in_memory:
+            if (face := face_along(probe, result.theta)) is None:
+                return None
+            (held, rows), blocks = face, program.outcomes.blocks
         if not len(rows):
-            return (
-                (program, forcing) if result.settled[0] or (may_refute and not thorough) else None
-            )
+            # A run settles without the rows that repeat others, and those may still clash.
+            is_met = result.settled[0] and audit(probe, result.theta).passed[0]
+            return (program, forcing) if is_met or (is_open and not thorough) else None
         parts = np.split(held, np.cumsum([block.size for block in blocks])[:-1])
         program = program.restricted(Outcomes(list(filter(None, map(keep, blocks, parts)))))
         forcing, optimum = np.union1d(forcing, rows), None

@@ -94,3 +94,19 @@ def test_a_mean_beside_large_margins_gets_a_limit_from_the_proof(sign):
     with pytest.raises(mce.InfeasibleError, match="is at " + ("most", "least")[sign < 0]) as raised:
         Problem(Space(x, y), known).solve()
     assert most <= sign * (float(str(raised.value).split()[-1][:-1]) - 1) < 1.2 * most
+
+
+@pytest.mark.parametrize("clash", [1e-2, 1e-8])
+def test_a_repeated_statement_that_clashes_among_many(clash):
+    data = np.random.default_rng(0).random((500, 110))
+    sample, means = Sample(data), data.mean(axis=0)
+    known = [E(sample[:, :]) == means, E(sample[:, 3] + sample[:, 4]) == means[3:5].sum() + clash]
+    with pytest.raises(mce.InfeasibleError, match=r"clash are E\(x3\), E\(x4\), E\(x3 \+ x4\)"):
+        Problem(sample, known).solve()
+
+
+def test_margins_just_outside_a_face_are_infeasible():
+    joint = np.random.default_rng(0).lognormal(size=(6, 6, 6))
+    joint[:3, :3, :3] = joint[3:, 3:, 3:] = -1e-7
+    with pytest.raises(mce.InfeasibleError, match="rounding"):
+        margins(joint, None).solve()

@@ -67,7 +67,7 @@ def solve_by_continuation(program: Program, theta: Array) -> Attempt:
     scores = block.scores(start)
     level = normalise(direction, scores[:, 0], block.log_prior[:, 0])
     margin = 0.1 + 1e-9 * abs(level.intercept(direction))
-    start[0] = min(level.intercept(direction), (barrier.ceiling - scores).min() - margin)
+    start[0] = min(level.intercept(direction), (barrier.highest - scores).min() - margin)
     sizes, fall, centred = abs(block.features.columns(slice(None))), 1.0, False
     powers, rounds = np.vstack([sizes, sizes**2]), Rounds(program, held)
     state = _state(program, barrier, start)

@@ -125,13 +125,13 @@ class Barrier(_InLogarithms):
     def __init__(self, divergence: Member, log_prior: Array, weight: float) -> None:
         super().__init__(divergence)
         self.weight = weight
-        self.ceiling = np.clip(box_cox(-log_prior, divergence.alpha - 1), -1e150, 1e150)
+        self.highest = np.clip(box_cox(-log_prior, divergence.alpha - 1), -1e150, 1e150)
         self.slack = self.added = np.empty(0)
         self.primal: Array | None = None
 
     def link(self, scores: Array, block: Block) -> tuple[Array, Array]:
         p, value = self._from_log_ratios(self._plain.log_ratio(scores), block.log_prior)
-        self.slack = self.ceiling - scores
+        self.slack = self.highest - scores
         self.added = self.weight / self.slack
         primal = self.added
         if self.primal is not None:
