@@ -81,7 +81,7 @@ class Divergence(ABC):
     # The score at which p/q is infinite, if there is one and nothing caps or softens it.
     pole: float | None = None
     # A value that Σ φ cannot reach on any distribution, if caps give one.
-    ceiling = math.inf
+    unreachable = math.inf
 
     @property
     @abstractmethod

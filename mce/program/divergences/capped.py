@@ -22,7 +22,7 @@ class Capped(Divergence):
         self.needs_support = plain.needs_support or hi < np.inf
         if hi < np.inf:
             ends = np.log(np.maximum([lo, hi], 5e-324))
-            self.ceiling = 1 + float(plain.terms(ends, np.zeros(2)).max())
+            self.unreachable = 1 + float(plain.terms(ends, np.zeros(2)).max())
 
     @property
     def plain(self) -> Member:

@@ -112,7 +112,7 @@ def ceiling(program: Program) -> float:
         return most
     if program.direction.rescales and program.outcomes.in_memory:
         return min(max(program.outcomes.map(greatest_surprise)), most)
-    return min(program.direction.ceiling, most)
+    return min(program.direction.unreachable, most)
 
 
 def greatest_surprise(block: Block) -> float:
