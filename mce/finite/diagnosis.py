@@ -14,6 +14,7 @@ from mce.compiling.model import Model
 from mce.engines import MAX_HULL_ROWS, NoSolution, reduced
 from mce.errors import InputError, NotConvexError, SolverError
 from mce.finite import explanation
+from mce.finite.explanation import FEW_NAMED
 from mce.finite.presolve import evident_clash, without_empty
 from mce.language.lowering.linear import Cells
 from mce.program import Program
@@ -204,16 +205,16 @@ class Diagnosis:
 
     def _narrowed(self, hull: Hull, proof: Proof) -> Proof:
         """The proof on a minimal set of the components, if few of them are enough."""
-        if proof.weights is not None:
+        if proof.weights is not None and len(proof.rows) > FEW_NAMED:
             weights = proof.weights.copy()
             for piece in self.compiled.pieces:
                 if isinstance(piece.part, Cells):  # a constant on all cells says nothing
                     weights[piece.rows] -= np.median(weights[piece.rows])
             order = np.argsort(-np.abs(weights) * deviations(hull.program))
             ranks, proof = np.argsort(order), replace(proof, rows=order[np.isin(order, proof.rows)])
-            found = (hull.separate(ranks < count) for count in (QUICK_ROWS // 10, QUICK_ROWS // 2))
+            found = (hull.separate(ranks < count) for count in (FEW_NAMED // 5, FEW_NAMED))
             proof = next(filter(None, found), proof)
-        if hull.is_slow or not len(self._owners(proof.rows)) < len(proof.rows) <= QUICK_ROWS // 2:
+        if hull.is_slow or not len(self._owners(proof.rows)) < len(proof.rows) <= FEW_NAMED:
             return proof
         proofs = [proof]
 

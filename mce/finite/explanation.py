@@ -24,6 +24,9 @@ from mce.proof.conflict import components_text, vanishing_text
 from mce.proof.extremes import reach
 from mce.proof.hull import QUICK_ROWS, Hull, Proof
 
+# Up to this many components are narrowed down and named in order; more are named by weight.
+FEW_NAMED = 50
+
 
 @dataclass
 class Causes:
@@ -67,12 +70,9 @@ def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proo
         if piece.statement.position in conflict
         for index in range(piece.count)
     }
-    # Few components are named in the order of their statements, and many by their weight.
-    used = (
-        proof.rows.tolist()
-        if proof.weights is not None
-        else filter(set(proof.rows).__contains__, owners)
-    )
+    used = proof.rows.tolist()
+    if len(used) <= FEW_NAMED:
+        used = [row for row in owners if row in used]
     involved = [owners[row] for row in used if row in owners]
     if not involved:
         return []

@@ -79,7 +79,7 @@ class Proof:
 
     rows: Array  # the rows with a weight
     shortfall: float  # by how much, relative to the size of the targets
-    weights: Array | None = None  # of all rows, for a shortfall of 1, if they come from a solve
+    weights: Array | None = None  # of all rows, such that the sum falls short by 1
 
 
 class Hull:
@@ -172,13 +172,15 @@ class Hull:
                 np.where((y * lines.sense < 0) | (np.abs(y) < _NEGLIGIBLE * np.abs(y).max()), 0, y)
                 * scale
             )
-            rivals = self.best(lines.on_rows(y, self.program.rows))
+            combination = lines.on_rows(y, self.program.rows)
+            rivals = self.best(combination)
             checked = np.hstack([lines.of(rivals), lines.of(self.pool)])
             doubt = np.abs(y) @ (lines.noise(checked) + _CONSISTENT * np.abs(checked))
             scores = y @ checked
             if (scores + doubt < 0).all():
                 size = np.abs(y) @ (lines.target + np.abs(checked[:, scores.argmax()]))
-                return Proof(np.unique(lines.row[y != 0]), float(-scores.max() / size)), None
+                short, rows = float(-scores.max()), np.unique(lines.row[y != 0])
+                return Proof(rows, short / size, combination[:, 0] / short), None
             if not self.add(rivals[:, (scores + doubt)[: rivals.shape[1]] >= 0]):
                 break
         return None, None

@@ -12,11 +12,9 @@ import numpy as np
 
 from mce.program.arrays import Array, log_total
 from mce.program.divergences import Divergence, Member
-from mce.program.divergences.base import box_cox
+from mce.program.divergences.base import SMALL_POWER, box_cox
 from mce.program.outcomes import Block
 
-# Below this α, dividing by it would lose digits.
-SMALL_POWER = 0.05
 _LARGEST_EXPONENT = 700.0
 # A primal estimate stays within this factor of the mass that the barrier adds.
 _PRIMAL_RANGE = 1e4
@@ -117,7 +115,7 @@ class Normalised(_InLogarithms):
 class Barrier(_InLogarithms):
     """A divergence with a logarithmic barrier on the score at which a node would hold all mass.
 
-    It adds `weight`/(ceiling − score) to each mass. So a node that is nearly empty, but would blow
+    It adds `weight`/(highest − score) to each mass. So a node that is nearly empty, but would blow
     up at the next step, shows in the Hessian. The curvature is that of a primal-dual method, whose
     own estimate of the added masses is `primal`.
     """

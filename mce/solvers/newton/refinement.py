@@ -17,7 +17,7 @@ from mce.program.outcomes import Block
 from mce.solvers.newton.dual import Point, evaluate, runaway
 from mce.solvers.newton.loop import Iterate, Persistence, iterate
 from mce.solvers.newton.rounds import Rounds, State
-from mce.solvers.newton.steps import Newton, Stubborn
+from mce.solvers.newton.steps import Newton
 
 _ROUNDS, _PROXIMAL_ROUNDS = 8, 30
 # The proximal step grows by this factor, up to the second figure. From the third its masses are
@@ -80,19 +80,23 @@ def _solve(work: Program, point: Point, held: Array, scale: Array) -> Iterate:
     return iterate(work, point, _ProximalSteps(point.hessian, held), 0 * scale, persistence)
 
 
-class _ProximalSteps(Stubborn):
-    """Steps that are cut to the minimum along them where masses reach 0, as found from slopes.
+class _ProximalSteps(Newton):
+    """Exact steps for as long as they help: under a large curvature, a small decrement can hide a
+    large residual.
 
-    A full step may jump over the narrow range in which a tiny mass is right, and the dual's value
-    is too coarse to show it.
+    Where masses reach 0, a full step may jump over the narrow range in which a tiny mass is right,
+    and the dual's value is too coarse to show it. So it is cut to the minimum, found from slopes.
     """
 
+    _last = np.inf
     _first: float | None = None
 
     def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
         from scipy.optimize import brentq
 
         step, decrement = super().propose(program, point)
+        self.tolerance = Newton.tolerance if decrement[0] > self._last / 2 else 1e-34
+        self._last = decrement[0]
         self._first = point.value[0] if self._first is None else self._first
         self.gave_up = program.variance is None and point.value[0] < self._first - _OUTGROWN**2
 

@@ -104,17 +104,3 @@ def _correct(program: Program, point: Point, step: Array, decrement: Array, solv
     most = (_NEGLIGIBLE / fall) ** 0.5
     is_sound = direction.rescales and abs(variance / point.total / fall - 1) < _CONFIRMED
     return is_sound and fall <= most and largest(squares) <= most
-
-
-class Stubborn(Newton):
-    """Exact steps for as long as they help. Under a large curvature, a small decrement can hide a
-    large residual.
-    """
-
-    _last = np.inf
-
-    def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
-        step, decrement = super().propose(program, point)
-        self.tolerance = Newton.tolerance if decrement[0] > self._last / 2 else 1e-34
-        self._last = decrement[0]
-        return step, decrement
