@@ -68,8 +68,11 @@ class Scaled(Partitioned):
         )
         terms = table.on_all_nodes(rows * self.masses, 0.0).reshape(-1, *rule.shape)
         count, factors = most // _ROW_COST, np.ones(rule.shape)
-        for at, axis in enumerate(rule.axes[: len(rule.margins)]):
-            weights = _recombined(axis.values, (terms * factors).sum(axis=2 - at), count)
+        grid = rule.grid.points().columns
+        for at, axis in enumerate(rule.axes):
+            totals = terms[0].sum(axis=1 - at) + 1e-300
+            x = (terms[0] * grid[axis.name]).sum(axis=1 - at) / totals
+            weights = _recombined(x, (terms * factors).sum(axis=2 - at), count)
             factors *= np.expand_dims(weights, 1 - at)
         masses = self.masses * factors.flat[table.places]
         kept = masses > _FAINT * masses.max()

@@ -232,3 +232,9 @@ def test_the_conic_engine_alone_on_infinite_ranges():
 def test_too_close_a_dependence_is_declined_with_its_cause():
     with pytest.raises(mce.SolverError, match="too many nodes"):
         pinned([NORMAL, NORMAL], ["Corr(x, y) == 0.9999"]).solve()
+
+
+def test_a_marginal_with_strong_poles():
+    """A hundredth of its mass lies where x rounds to 1."""
+    found = pinned([stats.beta(0.1, 0.1), UNIFORM], ["Corr(x, y) == 0.5"], 0, 1).solve()
+    assert found.evaluate("Corr(x, y)") == approx(0.5, rel=1e-9)

@@ -16,7 +16,7 @@ from mce.quadrature.rule import Density
 
 ORDER = 16
 # The least distance from a cut at which nodes are put. Its reciprocal is the greatest.
-_NEAREST = 1e-120
+_NEAREST = np.exp(-280.0)
 # A panel that spans more than this ratio of distances is even in their logarithm.
 _GEOMETRIC = 3.0
 # A marginal's tail is followed at least until this much is left, so that rare events keep digits.
@@ -189,9 +189,10 @@ class Axis:
         arm, near, far = self.panels.T
         middle = np.where(far > _GEOMETRIC * near, np.sqrt(near * far), (near + far) / 2)
         # Towards a cut, which may be a pole, the steps grow geometrically.
-        middle = np.where(near > 0, middle, far * np.minimum(0.5, (4 * far) ** 0.7))
+        graded = np.maximum(far * np.minimum(0.5, (4 * far) ** 0.7), _NEAREST)
+        middle = np.where(near > 0, middle, graded)
         kept = ~(dropped | np.zeros(len(arm), bool))
-        flags = flags & kept & (np.maximum(near, _NEAREST) < middle) & (middle < far)
+        flags = flags & kept & (near < middle) & (middle < far)
         further = np.minimum(far[self.rim] * strides, 1 / _NEAREST)
         panels = np.hstack(
             [

@@ -52,14 +52,10 @@ class PinnedEstimate:
             strides = axis.strides(self._profiles[at], tolerance / 4)
             if axis.marginal is None:  # every row must end within the panels, however rare
                 strides = np.maximum(strides, axis.strides(self._conditionals(), allowed))
-            if is_small or axis.marginal is None or not flags.any():
-                axes.append(axis.refined(flags, strides))
-            else:  # with many nodes, none can be spared for rare events
-                axes.append(
-                    axis.refined(
-                        flags, strides, axis.negligible(self._profiles[at], tolerance / 40)
-                    )
-                )
+            # With many nodes, none can be spared for rare events.
+            is_tight = axis.marginal is not None and not is_small and flags.any()
+            dropped = is_tight and axis.negligible(self._profiles[at], tolerance / 40)
+            axes.append(axis.refined(flags, strides, dropped))
         return axes
 
     def _conditionals(self) -> np.ndarray:
@@ -69,18 +65,13 @@ class PinnedEstimate:
     @property
     def nodes_needed(self) -> float:
         """At least how many an axis takes, from the curvature of the dependence along its ridge."""
-        rows = np.flatnonzero(
-            (self._profiles[0] > _COUNTS) & (np.arange(len(self.masses)) % ORDER > 0)
-        )
+        logs, rows = self._log_masses, np.flatnonzero(self._profiles[0] > _COUNTS)
+        rows = rows[rows % ORDER > 0]  # each is compared with its neighbour in the same panel
         columns = self.masses.argmax(axis=1)[rows]
         columns += columns % ORDER == 0
-        across = [
-            self._log_masses[at, columns] - self._log_masses[at, columns - 1]
-            for at in (rows, rows - 1)
-        ]
-        return _PER_WIDTH * float(
-            np.sqrt(np.nan_to_num(abs(across[0] - across[1]), posinf=0.0)).sum()
-        )
+        here, before = (logs[at, columns] - logs[at, columns - 1] for at in (rows, rows - 1))
+        widths = np.sqrt(np.nan_to_num(abs(here - before), posinf=0.0))
+        return _PER_WIDTH * float(widths.sum())
 
 
 def _relative(axis: Axis, other: Axis, errors: np.ndarray, masses: np.ndarray) -> np.ndarray:

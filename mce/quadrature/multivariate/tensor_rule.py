@@ -28,8 +28,9 @@ _MOST_NODES = 2_000_000
 # In t/bend: a rule that is widened for want of any better idea stops at 1e9 standard deviations.
 _WIDEST = 11.5
 _FEWEST = 7
-# Features other than polynomials may allow heavy tails, whose core is lost on too wide a grid.
-_NARROWER = 0.1
+# A first grid's share of the spread at which one variable would use up a target: for polynomials,
+# and for other features, whose heavy tails can make a wide grid lose the core.
+_NARROWER = 0.6, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +53,7 @@ class TensorRule(Rule):
     ) -> TensorRule:
         known, frame = {grid.key: grid for grid in _grids_of(near)}, plain_frame(domain)
         frame = frame if targets is None else guess_frame(domain, features, targets, frame)
-        scales = np.array(frame.scale) * (
-            1.0 if max(map(degree, features), default=0) < np.inf else _NARROWER
-        )
+        scales = np.array(frame.scale) * _NARROWER[max(map(degree, features), default=0) == np.inf]
         grids = first_grids(domain.names, patches_of(domain, [prior, *features], ONE), prior)
         grids = [
             grid.framed(old.centre, old.shape, old.knees)
