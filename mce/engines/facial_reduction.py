@@ -22,7 +22,7 @@ from mce.program.outcomes import Block, Outcomes, keep
 from mce.proof.audit import audit
 from mce.proof.faces import without_forced_zeros
 from mce.proof.hull import QUICK_ROWS, Hull
-from mce.proof.rays import FAINT, face_along, refutation, unit_masses
+from mce.proof.rays import FAINT, MEAN_MASSES, face_along, refutation, unit_masses
 from mce.proof.two_way import without_forced_entries
 from mce.solvers import newton
 from mce.solvers.newton.proportional import margins_of, on_margins
@@ -44,16 +44,16 @@ def reduced(
     """
     if optimum is not None:
         margins = margins_of(program)
-        is_two_way = margins is not None and margins.is_two_way
-        if is_two_way and _is_full_table(optimum.blocks[0]):
+        table = margins if margins is not None and margins.is_two_way else None
+        if table is not None and _is_full_table(optimum.blocks[0]):
             return program, NONE
         if not any(optimum.map(_has_faint, program.centre, program.size)):
             return program, NONE
-        if margins is not None and is_two_way:
+        if table is not None:
             (block,) = optimum.blocks
-            support = on_margins(program, block.full(block.log_prior > -np.inf))
+            support, p = block.full(block.log_prior > -np.inf), cast(Array, block.p)
             return without_forced_entries(
-                program, margins, support, on_margins(program, cast(Array, block.p))
+                program, table, on_margins(program, support), on_margins(program, p)
             )
     elif not all(program.outcomes.map(_is_finite)):
         raise SolverError("A feature is not finite.")
@@ -122,7 +122,7 @@ def _is_full_table(block: Block) -> bool:
 def _has_faint(block: Block, centre: Array, size: int) -> bool:
     assert block.p is not None
     possible = block.log_prior > -np.inf
-    if not ((block.p < FAINT * 1000 / size) & possible).any():
+    if not ((block.p < FAINT * MEAN_MASSES / size) & possible).any():
         return False
     return bool(((block.p < FAINT * unit_masses(block, centre, size)) & possible).any())
 

@@ -105,14 +105,17 @@ class Diagnosis:
                 return positions
         return None
 
-    def _part(self, positions: Collection[int], **changes: None) -> Diagnosis:
+    def _part(self, positions: Collection[int]) -> Diagnosis:
         """What answers for these statements. Compiled alone, tables keep their quick fitting."""
-        if not changes and (not self._is_large or len(positions) == len(self.statements)):
+        if not self._is_large or len(positions) == len(self.statements):
             return self
-        if not changes and self._last.statements.keys() == set(positions):
+        if self._last.statements.keys() == set(positions):
             return self._last
+        return self._alone(positions, self.compiled.model.prior)
+
+    def _alone(self, positions: Collection[int], prior: object) -> Diagnosis:
         statements = [self.statements[position] for position in sorted(positions)]
-        model = replace(self.compiled.model, statements=statements, **changes)
+        model = replace(self.compiled.model, statements=statements, prior=prior)
         return Diagnosis(self.compiled.compiler(model, self.compiled.ground.params), self.solver)
 
     @cached_property
@@ -193,7 +196,7 @@ class Diagnosis:
             return explanation.Causes(sentence=evident[1])
         program, proof = self._program(conflict), self._proof(conflict)
         has_zeros = program.direction.caps is None and program.on_support().size < program.size
-        blamed = has_zeros and self._part(conflict, prior=None).clash(set(conflict)) is None
+        blamed = has_zeros and self._alone(conflict, None).clash(set(conflict)) is None
         if proof is None:
             return explanation.Causes(vanishing=self._vanishing(conflict), prior_zeros=blamed)
         hull, rows = self._hull(conflict), self._rows(conflict)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +21,8 @@ from mce.language.lowering.linear import Cells, Row
 from mce.language.statements.constraints import Comparison
 from mce.language.statements.margins import Margin
 from mce.language.statements.statistics import Functional
+from mce.program import Program
+from mce.program.arrays import Array
 from mce.proof.conflict import components_text, vanishing_text
 from mce.proof.extremes import reach
 from mce.proof.hull import QUICK_ROWS, Hull, Proof
@@ -62,109 +65,101 @@ def error(compiled: Compiled, conflict: list[int], causes: Causes) -> Infeasible
     return InfeasibleError("\n".join(lines), conflict)
 
 
-def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proof) -> list[str]:
-    scope, pieces = compiled.ground.scope, compiled.pieces
+def _from_proof(compiled: Compiled, conflict: list[int], hull: Hull, proof: Proof) -> Iterator[str]:
+    """The components that take part, and what the others allow one of them to be."""
     owners = {
-        piece.start + index: (piece, index)
-        for piece in pieces
+        piece.start + index: piece
+        for piece in compiled.pieces
         if piece.statement.position in conflict
         for index in range(piece.count)
     }
-    used = proof.rows.tolist()
+    used = [row for row in proof.rows.tolist() if row in owners]
     if len(used) <= FEW_NAMED:
         used = [row for row in owners if row in used]
-    involved = [owners[row] for row in used if row in owners]
-    if not involved:
-        return []
-    lines = []
-    if any(piece.count > 1 for piece, _ in involved):
-        names = [component_name(piece.statement, index, scope) for piece, index in involved]
-        lines.append(components_text(names))
+    if not used:
+        return
+
+    def name(row: int) -> str:
+        return component_name(owners[row].statement, row - owners[row].start, compiled.ground.scope)
+
+    if any(owners[row].count > 1 for row in used):
+        yield components_text([name(row) for row in used])
     # The range is that of a statement on which no other relies for a pinned moment.
-    pins = {need for piece, _ in involved for need in piece.statement.needs}
-    *others, (last, index) = sorted(
-        involved, key=lambda pair: (pair[0].statement.position not in pins, pair[0].count == 1)
+    pins = {need for row in used for need in owners[row].statement.needs}
+    *others, row = sorted(
+        used, key=lambda row: (owners[row].statement.position not in pins, owners[row].count == 1)
     )
-    pinning = [piece for piece in pieces if piece.statement.position in last.statement.needs]
-    others += [(piece, i) for piece in pinning for i in range(piece.count)]
-    rows = np.zeros(hull.program.rows, bool)
-    rows[[piece.start + i for piece, i in others]] = True
-    row, known = last.start + index, None
-    # A linear program cannot resolve the range of a very rare event.
-    unresolved = 0 < abs(hull.program.centre[row, 0]) < 1e-8 * np.abs(hull.pool[row]).max()
-    if len(involved) > (4 if hull.is_slow else QUICK_ROWS):
-        if proof.weights is None or last.count > 1 or row not in proof.rows:
-            return lines
-        # The exact range would take too long, but the proof itself limits the statistic.
-        weight, program = proof.weights[row], hull.program
-        limit = (program.centre + program.binding_bound(proof.weights[:, None]))[
-            row, 0
-        ] - 1 / weight
-        known = (-np.inf, limit) if weight > 0 else (limit, np.inf)
-    elif unresolved or hull.separate(rows) is not None:
-        return lines
-    name, ends = _range(compiled, hull, last, index, rows, known)
-    if ends is None:
-        return lines
-    given = list(dict.fromkeys(piece.statement.position for piece, _ in others))
+    piece = owners[row]
+    others += [
+        at for at, owner in owners.items() if owner.statement.position in piece.statement.needs
+    ]
+    if (ends := _range(compiled, hull, proof, piece, row, others)) is None:
+        return
+    given = list(dict.fromkeys(owners[at].statement.position for at in others))
     given += [at for at in conflict if at in compiled.caps]
-    if len(given) > 3 or any(piece.count > 1 for piece, _ in others):
-        titles = "the others"
+    if len(given) > 3 or any(owners[at].count > 1 for at in others):
+        start = "Given the others"
     else:
         titles = " and ".join(titled(compiled.model.constraints[at], 60) for at in given)
-    start = f"Given {titles}, " if given else "On these outcomes, "
-    lo, hi = (f"{end:.10g}" for end in ends)
-    if known is not None:
-        return [
-            *lines,
-            f"{start}{name} is at {f'most {hi}' if known[0] == -np.inf else f'least {lo}'}.",
-        ]
-    return [
-        *lines,
-        start + (f"{name} must be {lo}." if lo == hi else f"{name} lies in [{lo}, {hi}]."),
-    ]
+        start = f"Given {titles}" if given else "On these outcomes"
+    yield f"{start}, {name(row)} {_range_text(*ends)}."
+
+
+def _range_text(lo: float, hi: float) -> str:
+    least, most = f"{lo:.10g}", f"{hi:.10g}"
+    if np.isinf([lo, hi]).any():
+        return f"is at most {most}" if lo == -np.inf else f"is at least {least}"
+    return f"must be {least}" if least == most else f"lies in [{least}, {most}]"
 
 
 def _range(
-    compiled: Compiled,
-    hull: Hull,
-    piece: Piece,
-    index: int,
-    rows: np.ndarray,
-    known: tuple[float, float] | None,
-) -> tuple[str, tuple[float, float] | None]:
-    """The name and the reachable range of one component, given some rows, unless it is `known`."""
-    constraint, part = piece.statement.constraint, piece.part
+    compiled: Compiled, hull: Hull, proof: Proof, piece: Piece, row: int, others: list[int]
+) -> Array | None:
+    """The range of a row's statistic given some other rows, unless it is too hard to find."""
+    program, part, index = hull.program, piece.part, row - piece.start
+    rows, constraint = np.isin(np.arange(program.rows), others), piece.statement.constraint
     assert isinstance(constraint, Comparison)
-    name = component_name(piece.statement, index, compiled.ground.scope)
     statistic, params = constraint.statistic, compiled.ground.params
+    condition = part.condition if isinstance(part, Row) else None
+    # A linear program cannot resolve the range of a very rare event.
+    is_rare = 0 < abs(program.centre[row, 0]) < 1e-8 * np.abs(hull.pool[row]).max()
+    if len(set(others)) >= (4 if hull.is_slow else QUICK_ROWS):
+        ends = _limit(program, proof, row) if piece.count == 1 and condition is None else None
+    elif is_rare or hull.separate(rows) is not None:
+        return None
+    elif isinstance(part, Row) and condition is not None:
+        ends = _conditional_range(compiled, hull, rows, component(part.feature, index), condition)
+    else:
+        ends = reach(hull, row, rows=rows)
+    if ends is None:
+        return None
+    values = np.array(ends)
     if isinstance(statistic, Margin):
-        ends = known or reach(hull, piece.start + index, rows=rows)
-        total = part.total or 1.0 if isinstance(part, Cells) else 1.0
-        return name, ends and (ends[0] * total, ends[1] * total)
-    assert isinstance(part, Row)
-    term = statistic.terms[0][1]
-    standardised = len(statistic.terms) == 1 and term.kind in ("Std", "Corr", "Skew", "Kurt")
-    if part.condition is not None:
-        if standardised or known:
-            return name, None
-        # The row is the statistic less its target, on the condition.
+        return values * (part.total or 1.0) if isinstance(part, Cells) else values
+    term, shift = statistic.terms[0][1], statistic.offset
+    if len(statistic.terms) == 1 and term.kind in ("Std", "Corr", "Skew", "Kurt"):
+        if condition is not None:
+            return None
+        if term.kind == "Std":
+            values = np.sign(values) * np.sqrt(np.abs(values))
+        else:
+            values /= _entry(_row_units(compiled, piece, term), index)
+    if condition is not None:  # the row is the statistic less its target, on the condition
         at_most = np.all(evaluate_constant(part.lower, params) == -np.inf)
         shift = constraint.upper if at_most else constraint.lower
-        ends = _conditional_range(
-            compiled, hull, rows, component(part.feature, index), part.condition
-        )
-    else:
-        shift, ends = statistic.offset, known or reach(hull, piece.start + index, rows=rows)
-    if ends is None:
-        return name, None
-    values = np.array(ends)
-    if standardised and term.kind == "Std":
-        values = np.sign(values) * np.sqrt(np.abs(values))
-    elif standardised:
-        values /= _entry(_row_units(compiled, piece, term), index)
-    lo, hi = values + _entry(evaluate_constant(shift, params), index)
-    return name, (lo, hi)
+    return values + _entry(evaluate_constant(shift, params), index)
+
+
+def _limit(program: Program, proof: Proof, row: int) -> tuple[float, float] | None:
+    """The one-sided limit that a proof puts on a row's mean. It needs no linear program."""
+    if proof.weights is None:
+        return None
+    weight, targets = (
+        proof.weights[row],
+        program.centre + program.binding_bound(proof.weights[:, None]),
+    )
+    limit = targets[row, 0] - 1 / weight
+    return (-np.inf, limit) if weight > 0 else (limit, np.inf)
 
 
 def _row_units(compiled: Compiled, piece: Piece, term: Functional) -> Any:

@@ -52,9 +52,9 @@ def _greatest(hull: Hull, lines: Lines, above: Array, below: Array) -> float:
         # The multipliers are of the size of the gains, and must leave room on both sides.
         unit = np.sqrt(np.abs(gains).max()) or 1.0
         gains /= unit
-        vertex = _by_least_squares(matrix, gains, slacks.shape[1])
-        if not vertex.is_optimal(matrix, gains):
-            vertex = simplex.maximise(matrix, gains, vertex)
+        guess = _by_least_squares(matrix, gains, slacks.shape[1])
+        is_right = guess.is_optimal(matrix, gains)
+        vertex = guess if is_right else simplex.maximise(matrix, gains, guess)
         if vertex is None or not vertex.is_optimal(matrix, gains):
             break
         size = np.abs(gains) @ vertex.weights

@@ -14,6 +14,8 @@ from mce.proof.hull import Proof, best_columns
 
 # A mass below this share of its `unit_masses` may be all that a solve leaves of a forced zero.
 FAINT = 1e-8
+# The largest such unit, in mean masses: among many outcomes, all have little mass.
+MEAN_MASSES = 1e3
 # Multipliers refute a program only by this share of its features' size, far above rounding.
 _MARGIN = 1e-9
 # An outcome is off a face if the multipliers lower its score by this much.
@@ -38,9 +40,9 @@ def refutation(program: Program, theta: Array) -> Proof | None:
 
 
 def unit_masses(block: Block, centre: Array, size: int) -> Array:
-    """For each outcome, about the least mass that fills one of its cells, or 1,000 mean masses."""
+    """For each outcome, about the least mass that fills one of its cells."""
     weights = np.where(block.features.nonnegative[:, None] & (centre > 0), 1 / centre, 0)
-    weights[0] = dot(weights, centre) + size / 1000
+    weights[0] = dot(weights, centre) + size / MEAN_MASSES
     return 1 / block.features.scores(weights)
 
 

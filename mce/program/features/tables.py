@@ -10,8 +10,9 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations_with_replacement
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -202,7 +203,7 @@ class Tables(Margins):
             span.start + np.ravel_multi_index(place, self._form(chunks), mode="clip")
             for chunks, span in self._cells.items()
         )
-        return sum(self._on_cells.matrix[:, cells] for cells in parts).toarray()
+        return reduce(add, (self._on_cells.matrix[:, cells] for cells in parts)).toarray()
 
     def take(self, outcomes: Index) -> Features:
         return Subset(self, np.arange(self.size)[outcomes])

@@ -15,6 +15,7 @@ from mce.program.outcomes import Block, Outcomes
 
 # The weight of an outcome with no mass yet: it may get some, so the basis must not ignore it.
 _FLOOR = 1e-14
+# A row with less than this share of its even variance, or with so small a target, is rare.
 _RARE = 1e-6
 
 
@@ -39,18 +40,14 @@ class Basis:
         """Which of these rows the others determine, to within the rounding of the features."""
         if not len(rows):
             return rows
-        size = np.linalg.norm(self.even[:, rows], axis=0)
-        noise = LAST_BITS * (np.abs(self._centre[rows]) + size) + 1e-300
+        size, centre = np.linalg.norm(self.even[:, rows], axis=0), np.abs(self._centre[rows])
+        noise = LAST_BITS * (centre + size) + 1e-300
         _, singular, vectors = np.linalg.svd(self.even[1:, rows] / noise)
         null = vectors[np.count_nonzero(singular > 2 * np.sqrt(len(rows))) :]
         if not len(null):
             return rows[:0]
         # A row with a large target can be recovered from small ones, and not the reverse.
-        ease = (
-            (np.abs(self._centre[rows]) + 1e-3 * size + 1e-300)
-            / noise
-            * np.linspace(1, 2, len(rows))
-        )
+        ease = (centre + 1e-3 * size + 1e-300) / noise * np.linspace(1, 2, len(rows))
         order = scipy.linalg.qr(null * ease, mode="r", pivoting=True)[1]
         return np.sort(rows[order[: len(null)]])
 
