@@ -265,3 +265,10 @@ def test_a_normaliser_beyond_the_floats_is_kept_out_of_the_groups():
     x = reals(40, lo=0)
     found = Problem(Space(*x), [E(sum(x)) == 4e-9]).solve(method="newton")
     assert found.multipliers == approx([-1e10], rel=1e-10)
+
+
+def test_a_claim_that_differs_only_between_the_nodes():
+    problem = Problem(CUBE, ["E(x*y*z) == 0.125"])
+    notch = "(abs(x - 0.4) < 1e-3) * (4*(abs(x - 0.4) < 5e-4) - 2) * (y + z - 1)/2"
+    assert problem.check("1").holds
+    assert problem.check(f"1 + {notch}").distance == approx(2e-3 / 6, rel=0.05)

@@ -143,25 +143,31 @@ class TensorDensity(JointDensity):
             total += width * np.exp(self.logpdf(*[point[name] for name in self.domain.names]))
         return total
 
-    def _masses(self, features: Sequence[Expression] = ()) -> tuple[list[np.ndarray], list]:
-        """On each of its grids: the nodes' probabilities, and the features' values."""
-        sums = Sums.of(self.integral.grids, self.expression, features)
-        logs = [np.where(part < np.inf, part - self.log_mass, -np.inf) for part in sums.log_masses]
-        return list(map(np.exp, logs)), [table[1:] for table in sums.tables]
+    def _masses(self, grids: list[Grid]) -> list[np.ndarray]:
+        """The probabilities of each grid's nodes."""
+        parts = Sums.of(grids, self.expression, []).log_masses
+        return [np.where(logs < np.inf, np.exp(logs - self.log_mass), 0.0) for logs in parts]
 
-    def at_nodes(self, feature: Expression) -> tuple[np.ndarray, np.ndarray]:
-        masses, values = (np.concatenate(parts, axis=None) for parts in self._masses([feature]))
-        return values[masses > 0], masses[masses > 0]
+    def at_nodes(
+        self, feature: Expression, grids: list[Grid] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        grids = grids or self.integral.grids
+        values = [grid.table(lambda points, _: [points.number(feature)]) for grid in grids]
+        masses = np.concatenate(self._masses(grids), axis=None)
+        return np.concatenate(values, axis=None)[masses > 0], masses[masses > 0]
 
     def excess(self, log_ratio: Expression) -> float:
         """Whatever mass of the other density these nodes miss counts too."""
-        values, masses = self.at_nodes(log_ratio)
+        grids = self.integral.grids
+        if len(cut := self._first_grids(self.expression, [log_ratio])) > len(grids):
+            grids = integrate(cut, self.expression, [], TOLERANCE).grids
+        values, masses = self.at_nodes(log_ratio, grids)
         gains = np.nan_to_num(masses * np.expm1(values), posinf=0.0)
         return float(abs(gains).sum() + abs(gains.sum())) / 2
 
     def random_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """By rejection under a ceiling over each cell between eight nodes."""
-        grids, ceilings = self.integral.grids, self._masses()[0]
+        ceilings = self._masses(grids := self.integral.grids)
         for axis in range(3):
             ceilings = [np.maximum(np.delete(c, 0, axis), np.delete(c, -1, axis)) for c in ceilings]
         starts = np.cumsum([0, *[ceiling.size for ceiling in ceilings]])
