@@ -15,20 +15,16 @@ from mce.language.expression.nodes import Expression
 
 
 class Order(NamedTuple):
-    """sign · exp(log_coefficient) · T^power · (log T)^log_power · (log log T)^loglog_power.
+    """sign · T^power, times factors that grow or decay more slowly than any power.
 
-    `exponential` is 1 or -1 if there is also a factor that grows or decays faster than any power.
-    A factor between two of these scales, such as exp(sqrt(log T)), makes the lesser one's power
-    infinite. An entry that is not known is nan. `sign` is 0 if the expression is 0 from some T on,
-    and None if it may keep crossing or touching 0: the rest is then only an upper bound.
+    `exponential` is 1 or -1 if there is also a factor that does so faster than any power. An entry
+    that is not known is nan. `sign` is 0 if the expression is 0 from some T on, and None if it may
+    keep crossing or touching 0: the rest is then only an upper bound.
     """
 
     sign: int | None
     exponential: int
     power: float
-    log_power: float
-    loglog_power: float
-    log_coefficient: float
     limit: float
 
 
@@ -50,32 +46,18 @@ def leading_order(expression: Expression, path: Path, error: float = 0.0) -> Ord
 def _order(magnitude: Magnitude) -> Order:
     sign, log = magnitude
     if sign == 0:
-        return Order(0, -1, 0.0, 0.0, 0.0, -math.inf, 0.0)
+        return Order(0, -1, 0.0, 0.0)
     if not log.is_bounded and log.sign is None:
         raise Unknown
-    entries, remaining = [], log
-    for scale in (*LOGARITHMS, UNIT):
-        is_passed = remaining.size is not None and compare(remaining.size, scale) > 0
-        if is_passed and scale is not LOGARITHMS[0]:
-            entries.append((remaining.sign or math.nan) * math.inf)
-        else:
-            entries.append(_steady(log, scale))
-        remaining = log.below(scale)
     exponential = log.sign if log.size and compare(log.size, LOGARITHMS[0]) > 0 else 0
     if log.is_bounded:
-        limit = float(log.coefficient(UNIT).exp().lo) if math.isfinite(entries[-1]) else math.nan
+        limit = (
+            float(log.coefficient(UNIT).exp().lo) if math.isfinite(log.number(UNIT)) else math.nan
+        )
     else:
         limit = math.inf if log.sign == 1 else 0.0
     limit = limit and (sign or math.nan) * limit
-    return Order(sign, exponential or 0, entries[0], entries[1], entries[2], entries[3], limit)
-
-
-def _steady(series: Series, monomial: Monomial) -> float:
-    try:
-        coefficient = series.coefficient(monomial)
-    except Unknown:
-        return math.nan
-    return float(coefficient.lo) if coefficient.is_steady else math.nan
+    return Order(sign, exponential or 0, log.number(LOGARITHMS[0]), limit)
 
 
 def converges(

@@ -67,6 +67,14 @@ class Series(NamedTuple):
             raise Unknown
         return dict(self.terms).get(monomial) or Coefficient.of(0)
 
+    def number(self, monomial: Monomial) -> float:
+        """A coefficient that is known and steady, and that a float can hold; or else nan."""
+        try:
+            lo, hi, _ = self.coefficient(monomial)
+        except Unknown:
+            return math.nan
+        return float(lo) if lo == hi and (not lo or 1e-300 < abs(lo) < 1e300) else math.nan
+
     def below(self, monomial: Monomial) -> Series:
         """The part that this order outgrows."""
         return Series(tuple([t for t in self.terms if compare(t[0], monomial) < 0]), self.rest)

@@ -1,6 +1,6 @@
 """Leading orders and convergence, against textbook results."""
 
-from math import e, exp, inf, isnan, log, pi, sqrt
+from math import e, exp, inf, isnan, pi, sqrt
 
 import numpy as np
 import pytest
@@ -53,8 +53,9 @@ def test_limits(text, path, limit):
 
 def test_the_parts_of_an_order():
     order = leading_order(read("-3*exp(-x)*(1 + x)**2.5/log(x**2)"), FAR)
-    assert order[:5] == (-1, -1, 2.5, -1, 0)
-    assert order.log_coefficient == pytest.approx(log(1.5))
+    assert order == (-1, -1, 2.5, 0)
+    rest = leading_order(read("-3*exp(-x)*(1 + x)**2.5/log(x**2)*exp(x)*log(x)/x**2.5"), FAR)
+    assert rest.limit == pytest.approx(-1.5)
 
 
 def test_an_oscillation_has_a_bound_but_no_sign():

@@ -84,9 +84,11 @@ def _table(system: System, tube: Tube, expansion: Expansion) -> np.ndarray | Non
     growing = sorted((m for m in orders if compare(m, UNIT) > 0), key=growth_key, reverse=True)
     rows = []
     for order in growing if divergence.rescales else (*growing, UNIT):
-        slopes = [_number(part, order) * (order is not UNIT) for part in features]
+        slopes = [
+            math.nan if f is None else f.number(order) * (order is not UNIT) for f in features
+        ]
         if divergence.rescales:
-            rows.append([*slopes, _number(cost, order)])
+            rows.append([*slopes, math.nan if cost is None else cost.number(order)])
         elif divergence.has_pole:
             # The density is at least q·order^(1/(α − 1)), which may already be too much.
             rows.append([*slopes, 0.0])
@@ -105,21 +107,10 @@ def recession(support: Support, features: Sequence[Expression], path: Path) -> n
         order = largest(part.size for part in parts)
         if order is None or compare(order, UNIT) <= 0:
             return None
-        direction = np.array([_number(part, order) for part in parts])
+        direction = np.array([part.number(order) for part in parts])
         return None if np.isnan(direction).any() else direction
 
     return expanded(path, PATH_ERROR, leading) if holds_along(support.events, path) else None
-
-
-def _number(series: Series | None, order: Monomial) -> float:
-    try:
-        coefficient = None if series is None else series.coefficient(order)
-    except Unknown:
-        return math.nan
-    if coefficient is None or not coefficient.is_steady:
-        return math.nan
-    value = float(coefficient.lo)
-    return value if not coefficient.lo or 1e-300 < abs(value) < 1e300 else math.nan
 
 
 def _diverges(cost: Series, order: Monomial, alpha: float) -> bool:

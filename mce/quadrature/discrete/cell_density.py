@@ -14,7 +14,8 @@ from mce.errors import InputError, SolverError
 from mce.language.expression.nodes import Applied, Expression, call
 from mce.language.usage_errors import brief
 from mce.quadrature.density import Density, Excess
-from mce.quadrature.discrete.cells import Cells, axes_for, diagonal_of, range_count
+from mce.quadrature.discrete.axes import axes_for, diagonal_of, range_count
+from mce.quadrature.discrete.cells import Cells
 from mce.quadrature.discrete.encoding import codes_of
 from mce.quadrature.discrete.marginals import Listed, runs_along
 from mce.quadrature.discrete.nodes import Block, Nodes

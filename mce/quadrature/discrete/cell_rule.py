@@ -14,8 +14,9 @@ import numpy as np
 from mce.language.expression.nodes import Event, Expression
 from mce.proof.pass_rule import STRICT, THREE_VARIABLES, Limit
 from mce.quadrature.base_rule import Rule
+from mce.quadrature.discrete.axes import axes_for, diagonal_of, range_count
 from mce.quadrature.discrete.cell_density import CellDensity
-from mce.quadrature.discrete.cells import Cells, axes_for, diagonal_of, range_count
+from mce.quadrature.discrete.cells import Cells
 from mce.quadrature.discrete.nodes import Block, Nodes
 from mce.quadrature.discrete.sliced_rule import SlicedRule
 from mce.quadrature.discrete.slices import Slice, beyond_horizon

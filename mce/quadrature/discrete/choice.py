@@ -10,8 +10,8 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression
+from mce.quadrature.discrete.axes import Axis
 from mce.quadrature.discrete.cell_rule import CellRule
-from mce.quadrature.discrete.cells import Axis
 from mce.quadrature.discrete.sliced_rule import SlicedRule
 from mce.quadrature.discrete.slices import slices_of
 from mce.quadrature.domain import Domain

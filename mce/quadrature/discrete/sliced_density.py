@@ -85,9 +85,7 @@ class SlicedDensity(Density):
         return float(sum(weight * own if np.isfinite(own) else own for own, weight in found))
 
     def mean(self, feature: Expression) -> float:
-        return self._weighted(
-            lambda part, own: part.mean(own) if own.names else float(own), feature
-        )
+        return self._weighted(lambda part, f: part.mean(f) if f.names else float(f), feature)
 
     def mean_log(self, expression: Expression) -> float:
         return self._weighted(lambda part, own: part.mean_log(own), expression)

@@ -121,11 +121,8 @@ class SlicedRule(Rule):
         parts = {}
         for at, (rule, span) in enumerate(zip(self.parts, self._spans)):
             if (top := log_masses[span].max()) > -np.inf:
-                rows = table[:, span]
-                parts[at] = (
-                    rule.estimate(rows[rows.any(axis=1)], log_masses[span] - top),
-                    shares[at],
-                )
+                rows = table[table[:, span].any(axis=1), span]
+                parts[at] = rule.estimate(rows, log_masses[span] - top), shares[at]
         return SlicedEstimate(parts)
 
     def refine(self, estimate: SlicedEstimate, tolerance: float) -> SlicedRule | None:

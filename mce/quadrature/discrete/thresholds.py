@@ -14,15 +14,14 @@ from typing import Any
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Constant, Event, Expression, add
 from mce.quadrature.discrete.periods import is_whole
+from mce.quadrature.polynomial import Expansion, Polynomial
+from mce.quadrature.singularities import prepare
 
 # A float stands for a fraction with at most this denominator if it is within a rounding or two.
 _LARGEST_DENOMINATOR, _ROUNDING = 10**6, 4e-16
 # How far rounding may move a function's value, relatively; and a sine's, over a whole period.
 _SLACK, _SLACK_OF_A_SINE = 2e-15, 1e-12
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-
-# Each term is a fraction times a whole-valued expression, or times 1 where that is None.
-Terms = list[tuple[Fraction, Expression | None]]
 
 
 def rounding_proof(
@@ -31,13 +30,26 @@ def rounding_proof(
     """The node, if it reads only these `whole` variables, with jumps where they were meant."""
     if node.op not in (*_COMPARISONS, "floor", "mod") or not node.names.issubset(whole):
         return node
-    sides = [terms for arg in node.args if (terms := _terms(arg, params)) is not None]
-    scale = math.lcm(*[weight.denominator for terms in sides for weight, _ in terms])
-    if len(sides) < len(node.args) or scale > _LARGEST_DENOMINATOR:
-        return _with_slack(node, params)
     if all(map(is_whole, node.args)):
         return node
-    args = tuple([add(*[_scaled(w * scale, part) for w, part in terms]) for terms in sides])
+    parts: list[Expression] = []
+
+    def atom(part: Expression) -> Polynomial | None:
+        is_stepped = part.op == "floor" or (part.op == "mod" and all(map(is_whole, part.args)))
+        parts.append(part)
+        return {(len(parts) - 1,): 1} if is_stepped or is_whole(part) else None
+
+    expand = Expansion({}, atom, degree=1, number=_as_fraction)
+    sides = [side for arg in node.args if (side := expand(prepare(arg, params))) is not None]
+    scale = math.lcm(*[weight.denominator for side in sides for weight in side.values()])
+    if len(sides) < len(node.args) or scale > _LARGEST_DENOMINATOR:
+        return _with_slack(node, params)
+    args = tuple(
+        add(
+            *[_scaled(weight * scale, *[parts[at] for at in term]) for term, weight in side.items()]
+        )
+        for side in sides
+    )
     if node.op == "floor":
         return node.with_args((args[0] / scale,))
     return node.with_args(args) / scale if node.op == "mod" else node.with_args(args)
@@ -63,33 +75,15 @@ def _with_slack(node: Expression, params: Mapping[str, Any] | None) -> Expressio
     return Event(node.op, (side, moved) if side is left else (moved, side))
 
 
-def _scaled(weight: Fraction, part: Expression | None) -> Expression:
+def _scaled(weight: Fraction, part: Expression | None = None) -> Expression:
     if part is None:
         return Constant(float(weight))
     return part if weight == 1 else float(weight) * part
 
 
-def _terms(node: Expression, params: Mapping[str, Any] | None) -> Terms | None:
-    if not node.names:
-        value = float(evaluate_constant(node, params))
-        near = Fraction(value if math.isfinite(value) else 0).limit_denominator(
-            _LARGEST_DENOMINATOR
-        )
-        return [(near, None)] if math.isclose(near, value, rel_tol=_ROUNDING) else None
-    if node.op not in ("add", "neg", "mul", "div"):
-        steps = node.op == "floor" or (node.op == "mod" and all(map(is_whole, node.args)))
-        return [(Fraction(1), node)] if steps or is_whole(node) else None
-    parts = [terms for arg in node.args if (terms := _terms(arg, params)) is not None]
-    if len(parts) < len(node.args):
-        return None
-    if node.op == "add":
-        return [term for terms in parts for term in terms]
-    if node.op == "neg":
-        return [(-weight, part) for weight, part in parts[0]]
-    if node.op == "mul" and not node.args[0].names:
-        parts.reverse()
-    elif node.args[1].names:
-        return [(Fraction(1), node)] if is_whole(node) else None
-    if not (factor := parts[1][0][0]):
-        return None
-    return [(w * factor if node.op == "mul" else w / factor, part) for w, part in parts[0]]
+def _as_fraction(value: float) -> Fraction:
+    """The simple fraction that a float stands for; or else one that is too fine to be cleared."""
+    if not math.isfinite(value):
+        return Fraction(1, _LARGEST_DENOMINATOR + 1)
+    near = Fraction(value).limit_denominator(_LARGEST_DENOMINATOR)
+    return near if math.isclose(near, value, rel_tol=_ROUNDING) else Fraction(value)
