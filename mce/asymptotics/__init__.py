@@ -4,7 +4,13 @@ Everything is said of a *path*: the variables as expressions of T, which tends t
 answer is either shown or None; no values are sampled.
 """
 
-from mce.asymptotics.orders import Order, converges, leading_order, stays_nonpositive
+from mce.asymptotics.orders import (
+    Order,
+    converges,
+    divergence_signs,
+    leading_order,
+    stays_nonpositive,
+)
 from mce.asymptotics.paths import ACROSS, Path, T, tail, towards
 
 __all__ = [
@@ -13,6 +19,7 @@ __all__ = [
     "Path",
     "T",
     "converges",
+    "divergence_signs",
     "leading_order",
     "stays_nonpositive",
     "tail",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from mce.asymptotics.coefficients import Coefficient, Unknown
@@ -72,16 +74,29 @@ def converges(
         moving = (p for p in path.values() if isinstance(p, Expression) and T.name in p.names)
         jacobian = derivative(next(moving), T.name)
 
-    def question(expansion: Expansion) -> bool | None:
-        sign, log = expansion.magnitude(integrand * jacobian)
-        if sign == 0:
-            return True
-        excess = over_threshold(log)
-        if excess.sign == -1 and not excess.is_bounded:
-            return True
-        return False if sign and (excess.is_bounded or excess.sign == 1) else None
+    (sign,) = divergence_signs([integrand], path, jacobian, error)
+    return None if sign is None else not sign
 
-    return expanded(path, error, question)
+
+def divergence_signs(
+    integrands: Sequence[Expression], path: Path, jacobian: Expression, error: float
+) -> list[int | None]:
+    """For each integral: its sign if it diverges, 0 if it converges, and None if in doubt."""
+    signs: list[int | None] = [None] * len(integrands)
+
+    def question(expansion: Expansion) -> bool | None:
+        for index in [index for index, sign in enumerate(signs) if sign is None]:
+            with suppress(ArithmeticError):
+                sign, log = expansion.magnitude(integrands[index] * jacobian)
+                excess = over_threshold(log)
+                if sign == 0 or (excess.sign == -1 and not excess.is_bounded):
+                    signs[index] = 0
+                elif excess.is_bounded or excess.sign == 1:
+                    signs[index] = sign
+        return None if None in signs else True
+
+    expanded(path, error, question)
+    return signs
 
 
 def over_threshold(log_integrand: Series) -> Series:

@@ -125,5 +125,8 @@ def test_the_leading_term_matches_the_values_far_out(seed):
     def function(x):
         return ((x + a) ** b - x**b) * np.log(1 + c / x) / np.tanh(a / np.sqrt(x + c))
 
-    order = leading_order(function(mce.Continuous("x")), FAR)
-    assert exp(order.log_coefficient) * 1e7**order.power == pytest.approx(function(1e7), rel=1e-5)
+    x = mce.Continuous("x")
+    power = leading_order(function(x), FAR).power
+    assert leading_order(function(x) / x**power, FAR).limit * 1e7**power == pytest.approx(
+        function(1e7), rel=1e-5
+    )

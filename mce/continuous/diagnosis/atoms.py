@@ -8,6 +8,7 @@ measure is optimal. Every optimum has the same density, and so none is a density
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -88,18 +89,24 @@ def _optimal(stall: Stall, contacts: Sequence[Corner | Peak]) -> Measure | None:
         theta[rows] = np.where(abs(scaled) > 1e-14 * abs(scaled).max(), scaled, 0.0) / units
         return theta
 
+    @cache
+    def measure(*step: float) -> Measure:
+        return _measure(stall, multipliers(np.array(step)), contacts, lift)
+
+    def miss(step: np.ndarray) -> np.ndarray:
+        """The residual; or 0 if that is small enough for a verdict, so that the search ends."""
+        found = measure(*step)
+        enough = np.clip((1 - found.mass) / _MARGIN, _EXACT, _RESIDUAL) / 10
+        return found.residual * (abs(found.residual).max() > enough)
+
     step = np.zeros(turns.shape[1])
     if any(contact.place(multipliers(step)) is None for contact in contacts):
         return None
-    found = _measure(stall, multipliers(step), contacts, lift)
-    if len(step) and _EXACT < abs(found.residual).max() < 1:
-        options = {"max_nfev": _MOST_STEPS, "xtol": 1e-10, "ftol": 1e-3, "gtol": None}
-        step = least_squares(
-            lambda step: _measure(stall, multipliers(step), contacts, lift).residual,
-            step,
-            **options,
-        ).x
-        found = _measure(stall, multipliers(step), contacts, lift)
+    if len(step) and 0 < abs(miss(step)).max() < 1:
+        options = {"max_nfev": _MOST_STEPS, "xtol": 1e-10, "ftol": 1e-3, "gtol": 1e-15}
+        step = least_squares(miss, step, **options).x
+    found = measure(*step)
+    contacts = [contact.under(found.theta) for contact in contacts]
     doubt = max(abs(found.residual).max(), _EXACT)
     if not (doubt <= _RESIDUAL and found.atoms.min() >= 0):
         return None

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import permutations, product
+from operator import is_
 
 import numpy as np
 
-from mce.asymptotics import T, converges, leading_order
+from mce.asymptotics import T, divergence_signs
 from mce.language.expression.nodes import Expression
 from mce.quadrature.approaches import Approaches, Tube
 from mce.quadrature.discrete.periods import Phases
@@ -29,27 +30,29 @@ def infinite_sums(
     domain: Domain, found: Tally, terms: Sequence[Expression], start: int
 ) -> dict[int, float]:
     """Of a tally's sums from `start` on, those that are shown to be inf, -inf or, if both, nan."""
-    cells, support, infinite = found.cells, Support(domain), {}
+    cells, support, phases = found.cells, Support(domain), Phases(domain.integers)
     # The variables that stay behind are held where the first shell with any mass has most.
     best = np.lexsort([-found.top[:, 0], cells.shell, found.sizes[:, 0] == 0])[0]
     cell = cells.take([best])
     base = np.ravel(cell.placed(list((cell.first + cell.continuous * GENERIC * cell.size).T)))
     approaches, last = Approaches(support, terms, base[:, None]), cells.shell == cells.depth
-    axes = list(approaches.along_axes())
-    for index, term in list(enumerate(terms))[start:]:
-        tubes, phases, signs = list(axes), Phases(domain.integers), set()
-        frozen = phases.rewritten(term)
-        if len(base) > 1 and max(found.tails[index], found.unseen[last].sum()) > _FADED:
-            tubes += approaches.along_curves()
-            tubes += _ridges(support, term, base) if frozen is term else ()
-        for tube in tubes:
-            for path in phases.along(tube.path):
-                if converges(frozen, path, _EXPONENT_ERROR, tube.jacobian) is False:
-                    signs.add(getattr(leading_order(frozen, path, _EXPONENT_ERROR), "sign", 0))
-        infinity = sum((sign or math.nan) * math.inf for sign in signs)
+    tubes, frozen = list(approaches.along_axes()), list(map(phases.rewritten, terms[start:]))
+    if len(base) > 1 and max(*found.tails[start:], found.unseen[last].sum()) > _FADED:
+        tubes += approaches.along_curves()
+        tubes += (
+            _ridges(support, terms[start], base) if all(map(is_, frozen, terms[start:])) else ()
+        )
+    shown = [
+        divergence_signs(frozen, path, tube.jacobian, _EXPONENT_ERROR)
+        for tube in tubes
+        for path in phases.along(tube.path)
+    ]
+    infinite = {}
+    for index, signs in enumerate(zip(*shown), start):
+        infinity = sum(sign * math.inf for sign in signs if sign)
         # The phases that were left out may have the other sign.
         is_mixed = (np.sign(infinity) * found.sums < found.sizes)[last, index].any()
-        if signs and (phases.are_all or not is_mixed):
+        if infinity and (phases.are_all or not is_mixed):
             infinite[index] = infinity
     return infinite
 
