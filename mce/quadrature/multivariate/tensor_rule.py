@@ -30,7 +30,7 @@ _WIDEST = 11.5
 _FEWEST = 7
 # A first grid's share of the spread at which one variable would use up a target: for polynomials,
 # and for other features, whose heavy tails can make a wide grid lose the core.
-_NARROWER = 0.6, 0.1
+_NARROWER = 0.5, 0.1
 
 
 @dataclass(frozen=True, eq=False)
