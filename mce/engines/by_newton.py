@@ -13,6 +13,7 @@ from mce.errors import SolverError
 from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
 from mce.program.arrays import Array
+from mce.program.outcomes import Block
 from mce.proof.audit import Audit, audit
 from mce.proof.hull import QUICK_ROWS
 from mce.proof.rays import refutation
@@ -29,6 +30,8 @@ from mce.solvers.newton.with_hessian import can_thin
 
 # Rounds of refinement without progress, after which it stops.
 _STALE_ROUNDS = 5
+# A form this small may be what a solve leaves of one that is 0.
+_EDGE = 1e-10
 
 
 def is_bulky(equalities: Array) -> bool:
@@ -65,8 +68,20 @@ def _solve_reduced(
 
 
 def _may_hide_zeros(answer: Answer) -> bool:
-    """Only a Hessian shows that multipliers have no limit, once the statements are all but met."""
-    return not answer.program.direction.plain.reaches_zero and _is_without_hessian(answer)
+    """Whether tiny masses may stand for forced zeros.
+
+    Only a Hessian shows that multipliers have no limit, once the statements are all but met. If
+    masses reach 0 at finite scores, a forced zero may end just inside the edge of the support.
+    """
+    plain, outcomes = answer.program.direction.plain, answer.program.outcomes
+    if not plain.reaches_zero:
+        return _is_without_hessian(answer)
+    return outcomes.in_memory and any(outcomes.map(_is_at_edge, _EDGE ** (1 / (plain.alpha - 1))))
+
+
+def _is_at_edge(block: Block, ratio: float) -> bool:
+    assert block.p is not None
+    return bool(block.p[block.p < ratio * block.prior].any())
 
 
 def _is_without_hessian(answer: Answer) -> bool:

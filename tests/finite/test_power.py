@@ -125,3 +125,15 @@ def test_the_conic_engine_alone_when_nearly_all_masses_are_zero(seed):
     truth /= truth.sum()
     problem = Problem(sample, [mce.E(sample[:, :]) == truth @ data], prior, Power(1.2))
     assert_allclose(problem.solve(method="conic").p, truth, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_forced_zero_at_the_edge_of_the_support_is_exact(seed):
+    rng = np.random.default_rng(seed)
+    data = rng.integers(-1, 2, (400, 60)).astype(float)
+    data[:, 0] = np.minimum(data[:, 0], 0) - data[:, 1]
+    held = data[:, 0] + data[:, 1] == 0
+    weights, sample = rng.integers(1, 5, 400) * held, mce.Sample(data)
+    known = [mce.E(sample[:, :]) == weights @ data / weights.sum()]
+    found = Problem(sample, known, rng.random(400), Power(2)).solve(method="newton")
+    assert not found.p[~held].any()
