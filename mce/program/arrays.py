@@ -36,9 +36,10 @@ def count_true(flags: Any) -> int:
 
 def dot(left: Array, right: Array) -> Array:
     """The inner product of two stacks of columns, member by member."""
-    if len(left) != len(right):
+    length, members = left.shape
+    if length != len(right):
         return (left * right).sum(axis=0)
-    if left.shape[1] == 1 and len(left) < _THREADED_DOT:
+    if members == 1 and length < _THREADED_DOT:
         return left.T.dot(right)[0]
     return np.einsum("n...,n...->...", left, right)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mce.program import Program
-from mce.program.arrays import Array, dot
+from mce.program.arrays import Array, dot, largest, plain
 from mce.program.divergences import Divergence
 from mce.program.outcomes import Block, Outcomes, added
 from mce.proof.pass_rule import STRICT, Limit, judge
@@ -57,12 +57,16 @@ def audit(program: Program, theta: Array, limit: Limit = STRICT) -> Audit:
         violation = np.abs(slack)
     # The gap has two parts, which are kept from cancelling: each mass against its own score,
     # and each multiplier against its statement's slack.
-    gap = np.abs(balance - dot(theta, attained)) + np.abs(dot(theta, slack))
+    mismatch = plain(balance) - plain(dot(theta, attained))
+    gap = np.array(abs(mismatch) + abs(plain(dot(theta, slack))), ndmin=1)
     objective = divergence
     if program.variance is not None:
         objective = divergence + dot(theta, program.variance * theta) / 2
         gap += np.where(program.variance > 0, violation**2 / program.variance, 0).sum(axis=0) / 2
-    while share > 1 and (worst := (violation / (spread + 1e-320)).max()) > limit.value:
+    while (
+        share > 1
+        and (worst := largest((violation / (spread + 1e-320)).reshape(-1, 1))) > limit.value
+    ):
         share = max(int(share * limit.value / worst / 1.5), 1)
         spread[1:] = outcomes.summed(_spread, bound, share)[0][1:]
     targets = program.centre + bound

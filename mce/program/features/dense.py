@@ -44,12 +44,15 @@ class Dense(Features):
         return dot(self.matrix.T, p)[None] if self.rows == 1 else self._times(self.matrix, p)
 
     def gram(self, weights: Array) -> Array:
-        if weights.shape[1] > 1 or self.rows**2 * self.size <= _FEW_PRODUCTS:
-            if self._products is None:
-                first, second, _ = _pairs(self.rows)
-                self._products = self.matrix.take(first, 0) * self.matrix.take(second, 0)
-            return self._products.dot(weights).take(_pairs(self.rows)[2], 0)
         matrix, rows = self.matrix, self.rows
+        if weights.shape[1] > 1 or rows * rows * self.size <= _FEW_PRODUCTS:
+            first, second, place = _pairs(rows)
+            if (products := self._products) is None:
+                products = self._products = matrix.take(first, 0) * matrix.take(second, 0)
+                # The weights of a rule's far nodes may be all that keeps their products finite.
+                self._overflows = rows > 0 and products.item(products.argmax()) == np.inf
+            if weights.shape[1] > 1 or not self._overflows:
+                return products.dot(weights).take(place, 0)
         is_narrow = 1 < rows <= _FEW_ROWS and matrix.flags.c_contiguous
         if self.size <= _SHORT:
             return (matrix * weights.T).dot(matrix.T)[:, :, None]

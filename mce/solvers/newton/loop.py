@@ -58,42 +58,52 @@ def iterate(
     program: Program, point: Point, stepper: Newton, scale: Array, persistence: Persistence
 ) -> Iterate:
     """Step from `point` until the multipliers, measured in `scale`, stop moving."""
-    members = len(point.value)
-    theta, settled = np.empty(point.theta.shape), np.zeros(members, bool)
-    active, idle = np.arange(members), np.zeros(members)
     search = LineSearch(persistence.armijo, persistence.backtracks, persistence.noise)
+    roster: _Roster | None = None  # needed only if the members do not all settle at once
     for count in range(1, persistence.iterations + 1):
         step, decrement = stepper.propose(program, point)
         progress.report("Newton step {}, decrement {:.0e}", count, decrement.item(0))
         last = count == persistence.iterations or stepper.gave_up
         tolerance = np.inf if stepper.is_last else max(stepper.tolerance, persistence.enough)
-        moving = plain(decrement) > float(tolerance)
-        alive = _is_alive(program, point, count)
+        moving, alive = plain(decrement) > float(tolerance), _is_alive(program, point, count)
         # In a batch, retiring members costs more than a few spare steps on them.
-        if last or count_true(moving & alive) <= _RETIRING * len(active):
+        if last or count_true(moving & alive) <= _RETIRING * len(decrement):
             length = 0.0 if stepper.is_last else _longest(step * scale)
             reach = _longest(point.theta * scale) + 1
             steady = (alive > moving) & (length <= persistence.steady * reach)
             steady &= reach < persistence.largest
-            if len(active) == members == count_true(steady):
-                settled.fill(True)
-                return Iterate(point.theta + step, settled, stepper.dependent)
-            moving, alive, steady = np.array([moving & alive, alive, steady]).reshape(3, -1)
-            idle += ~(moving | (length > persistence.progress))
-            done = steady | ~alive | (idle > _PATIENCE) | last
-            theta[:, active] = np.where(steady, point.theta + step, point.theta)
-            settled[active] = steady
-            if done.all():
+            if roster is None and count_true(steady) == len(decrement):
+                return Iterate(point.theta + step, np.array(steady, ndmin=1), stepper.dependent)
+            roster = roster or _Roster(*step.shape)
+            progressing = (moving & alive) | (length > persistence.progress)
+            theta = np.where(steady, point.theta + step, point.theta)
+            rest = roster.record(theta, steady, progressing, alive > last)
+            if not len(rest):
                 break
-            if done.any():
-                rest = np.flatnonzero(~done)
+            if len(rest) < len(decrement):
                 program, point = program.members(rest), point.members(rest)
-                step, scale = pick(step, rest), pick(scale, rest)
-                active, idle, decrement = active[rest], idle[rest], decrement[rest]
+                step, scale, decrement = pick(step, rest), pick(scale, rest), decrement[rest]
                 stepper.keep(rest)
         point = search.advance(program, point, step, decrement, stepper.curved)
-    ran_away = bool(not alive[0] and point.value[0] > -np.inf)
-    return Iterate(theta, settled, stepper.dependent, ran_away)
+    assert roster is not None
+    ran_away = bool(not count_true(alive) and point.value[0] > -np.inf)
+    return Iterate(roster.theta, roster.settled, stepper.dependent, ran_away)
+
+
+class _Roster:
+    """Where each member of a batch has got to, and which are still in the loop."""
+
+    def __init__(self, rows: int, members: int) -> None:
+        self.theta, self.settled = np.empty((rows, members)), np.zeros(members, bool)
+        self._active, self._idle = np.arange(members), np.zeros(members)
+
+    def record(self, theta: Array, steady: Any, progressing: Any, may_go_on: Any) -> Array:
+        """Note the state of the active members, and give the places of those that stay."""
+        self.theta[:, self._active], self.settled[self._active] = theta, steady
+        idle = self._idle + np.logical_not(progressing)
+        rest = np.flatnonzero((idle <= _PATIENCE) & (may_go_on > steady))
+        self._active, self._idle = self._active[rest], idle[rest]
+        return rest
 
 
 def _is_alive(program: Program, point: Point, count: int) -> Any:

@@ -37,9 +37,10 @@ def factored(hessian: Array) -> Solver:
             [factored(hessian[..., [k]])(right[:, [k]]) for k in range(batch)]
         )
     if rows < _THREADED_ROWS:  # the usual case, in the fewest calls
-        factor, failed = scipy.linalg.lapack.dpotrf((hessian * _ridged(rows)).T[0])
+        lapack = scipy.linalg.lapack
+        factor, failed = lapack.dpotrf(hessian.T[0] * _ridged(rows))
         if not failed:
-            return partial(_substitute, factor)
+            return lambda right: lapack.dpotrs(factor, right)[0]
     matrix = hessian[:, :, 0].copy()
     diagonal = matrix.ravel()[:: rows + 1]
     while ridge < 1:
@@ -60,7 +61,7 @@ def _substitute(factor: Array, right: Array) -> Array:
 
 @cache
 def _ridged(rows: int) -> Array:
-    return 1 + _RIDGE * np.eye(rows)[:, :, None]
+    return 1 + _RIDGE * np.eye(rows, order="F")
 
 
 def cholesky_solve(matrix: Array, right: Array) -> Array | None:

@@ -22,7 +22,7 @@ _ROUNDING, _STALLED_RATE = 1e-18, 0.3
 _FAR, _NEAR = 0.3, 1e-5
 # A rate at which an old Hessian is not worth keeping even in between.
 _SLOW_RATE = 0.03
-# Halley's correction of a first step seldom saves a Hessian that costs fewer passes than this.
+# A Hessian counts as cheap below this many passes.
 _CHEAP_GRAM = 1.5
 # The entries whose pass takes as long as the loop around it.
 _LOOP_ENTRIES = 40_000
@@ -37,9 +37,9 @@ class QuasiNewton(Newton):
     curved = False
 
     def __init__(self, program: Program, hessian: Array, dependent: Array) -> None:
-        super().__init__(hessian, dependent)
         features, entries = program.outcomes.blocks[0].features, program.size * program.rows
         self._gram_cost = features.gram_cost * entries / (entries + _LOOP_ENTRIES)
+        super().__init__(hessian, dependent, self._gram_cost < _CHEAP_GRAM)
         self._goal = _GOAL * program.rows * (1 if features.exchangeable else _TABLE_MARGIN)
         self._last: Point | None = None
         self._decrement, self._rate = np.inf, 1.0  # of the step from the last point
@@ -70,8 +70,7 @@ class QuasiNewton(Newton):
         self._last, self._decrement, self._rate = point, now, rate
         stalled = now < _ROUNDING and rate > _STALLED_RATE
         self.tolerance = Newton.tolerance if stalled else min(self._goal / rate, Newton.tolerance)
-        corrects = can_correct and now * rate > Newton.tolerance
-        corrects = corrects and (last is not None or self._gram_cost > _CHEAP_GRAM)
+        corrects = super()._plan(point, now, can_correct and now * rate > Newton.tolerance)
         ahead = now * rate ** (1.5 if corrects else 1)
         # A Hessian is worth its cost far from the optimum, or near enough to stay good to the end.
         may_pay = (ahead < _NEAR or rate > _SLOW_RATE) and ahead * rate > self._goal

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from mce.program.arrays import Array
 from mce.program.features import PerMember
 from mce.program.outcomes import Outcomes
 from mce.solvers.newton import proportional, with_hessian, without_hessian
-from mce.solvers.newton.dual import evaluate
 from mce.solvers.newton.limited_memory import LimitedMemory
 from mce.solvers.newton.loop import Iterate
 from mce.solvers.newton.preconditioners import SharedHessian
@@ -69,13 +67,12 @@ def _solve_batch(program: Program, start: Array | None) -> Iterate:
     if program.rows < _SHARED_HESSIAN_ROWS or program.has_inequalities:
         return with_hessian.run(program, start)[0]
     average = _average_member(program)
-    centre, _ = with_hessian.run(average, None, persistence=with_hessian.PILOT)
+    centre, hessian = with_hessian.run(average, None, persistence=with_hessian.PILOT)
     theta = np.repeat(centre.theta, program.batch, axis=1)
     result = Iterate(theta, np.zeros(program.batch, bool), centre.dependent)
     # Features that differ between members need not repeat each other in all of them.
     shared = not isinstance(program.outcomes.blocks[0].features, PerMember)
     if centre.settled[0] and (shared or not len(centre.dependent)):
-        hessian = cast(Array, evaluate(average, centre.theta, curved=True).hessian)
         stepper = LimitedMemory(SharedHessian(hessian, centre.dependent), _SHARED_PASSES)
         result = stepper.run(program, theta if start is None else start)
     left = np.flatnonzero(~result.settled)

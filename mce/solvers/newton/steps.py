@@ -16,6 +16,8 @@ from mce.solvers.newton.redundancy import NONE
 
 # Below this decrement, Newton's own step is all but the last.
 _CORRECTED = 1e-13
+# Above this one, Halley's correction saves less than it costs, unless Hessians are costly.
+_FAR = 0.1
 # Halley's correction may lengthen a step by nearly its own length, as toward a rare event.
 _LEAST_SKEW, _LONGEST_CORRECTION = -0.45, 0.9
 # A decrement that is not worth another pass, however cheap.
@@ -32,8 +34,10 @@ class Newton:
     is_last = False  # whether the step is known to leave no error, whatever its decrement
     gave_up = False  # whether more steps of this kind would be wasted
 
-    def __init__(self, hessian: Array, dependent: Array = NONE) -> None:
+    def __init__(self, hessian: Array, dependent: Array = NONE, is_cheap: bool = False) -> None:
+        """`is_cheap` says that a Hessian costs little more than a pass."""
         self.hessian, self.dependent = hessian, dependent
+        self._farthest = _FAR if is_cheap else np.inf
         self._free = np.delete(np.arange(len(hessian)), dependent) if len(dependent) else None
 
     def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
@@ -58,7 +62,7 @@ class Newton:
 
     def _plan(self, point: Point, decrement: float, can_correct: bool) -> bool:
         """Prepare for what follows a step of this decrement, and say whether to correct it."""
-        return can_correct and decrement > _CORRECTED
+        return can_correct and _CORRECTED < decrement < self._farthest
 
     def keep(self, members: Array) -> None:
         """Forget the members of a batch that have retired, which are all but these."""
@@ -89,11 +93,11 @@ def _correct(program: Program, point: Point, step: Array, decrement: Array, solv
     squares, fall, half = features.scores(step), decrement.item(), 0.5 / point.total
     squares *= squares
     bend = features.moments(third * squares)  # twice the second-order change of the moments
-    correction, inner = solve(bend), scipy.linalg.blas.ddot
-    skew, variance = half * inner(step, bend) / fall, bend.item(0)
+    correction, blas = solve(bend), scipy.linalg.blas
+    skew, variance = half * blas.ddot(step, bend) / fall, bend.item(0)
     share = half / (1 + max(skew, _LEAST_SKEW))
     # An intercept that is found exactly adds nothing to the correction's length.
-    length = inner(correction, bend) - direction.rescales * variance * variance
+    length = blas.ddot(correction, bend) - direction.rescales * variance * variance
     if not share * share * length < _LONGEST_CORRECTION * fall:
         return False
     correction *= share

@@ -46,7 +46,10 @@ def run(
         hessian = point.hessian
         dependent, is_sound = _redundancy(program, hessian)
     assert hessian is not None
-    stepper = Newton(hessian, dependent) if is_exact else QuasiNewton(program, hessian, dependent)
+    if is_exact or persistence is PILOT:  # a pilot is run for its last Hessian too
+        stepper = Newton(hessian, dependent, is_cheap=is_small)
+    else:
+        stepper = QuasiNewton(program, hessian, dependent)
     result = iterate(program, point, stepper, stepper.scale(), persistence)
     if not is_sound:
         result.settled[:] = False
