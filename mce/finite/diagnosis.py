@@ -213,10 +213,14 @@ class Diagnosis:
             for piece in self.compiled.pieces:
                 if isinstance(piece.part, Cells):  # a constant on all cells says nothing
                     weights[piece.rows] -= np.median(weights[piece.rows])
-            order = np.argsort(-np.abs(weights) * deviations(hull.program))
+            sizes = np.abs(weights) * deviations(hull.program)
+            order = np.argsort(-sizes)
             ranks, proof = np.argsort(order), replace(proof, rows=order[np.isin(order, proof.rows)])
-            found = (hull.separate(ranks < count) for count in (FEW_NAMED // 5, FEW_NAMED))
-            proof = next(filter(None, found), proof)
+            # The heaviest few may clash alone; and more of them, if the weights fall off.
+            counts = [FEW_NAMED // 5] + [FEW_NAMED] * bool(
+                2 * sizes[order[FEW_NAMED]] < sizes.max()
+            )
+            proof = next(filter(None, (hull.separate(ranks < count) for count in counts)), proof)
         if hull.is_slow or not len(self._owners(proof.rows)) < len(proof.rows) <= FEW_NAMED:
             return proof
         proofs = [proof]

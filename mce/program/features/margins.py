@@ -13,9 +13,9 @@ import numpy as np
 from mce.program.arrays import Array, Index
 from mce.program.features.base import Features
 
-# From this many cells, margins are fitted proportionally rather than through a Hessian. Two
-# margins need no pass over the outcomes for a sweep, so for them that pays sooner.
-_FITTED_CELLS, _FITTED_TWO_WAY_CELLS = 600, 50
+# From this many cells, margins are fitted proportionally rather than through a Hessian. Few margins
+# need few sweeps, so for them that pays from so many cells for each pair of margins.
+_FITTED_CELLS, _FITTED_CELLS_PER_PAIR = 600, 50
 # A table with a smaller share of entries that are not 0 is quicker as a sparse matrix.
 SPARSE_SHARE = 0.15
 
@@ -36,8 +36,8 @@ class Margins(Features):
 
     @property
     def is_worth_fitting(self) -> bool:
-        least = _FITTED_TWO_WAY_CELLS if self.is_two_way else _FITTED_CELLS
-        return self.partitions and self.rows >= least
+        pairs = max(math.comb(len(self.spans), 2), 1)
+        return self.partitions and self.rows >= min(_FITTED_CELLS, _FITTED_CELLS_PER_PAIR * pairs)
 
     @property
     def nonnegative(self) -> Array:
