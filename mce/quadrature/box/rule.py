@@ -30,7 +30,7 @@ _MANY_CUTS, _BETWEEN_MANY = 8, 15
 # Standard deviations on each side of a stated mean; and spans of the cuts in each tail.
 _DEVIATIONS, _SPANS = 9.0, 3.0
 # A mean this many standard deviations from the origin needs the mesh, which keeps offsets apart.
-_FARTHEST = 4.0
+_FARTHEST = 16.0
 # How often a box may be trimmed or given more nodes.
 _MOST_REFINEMENTS = 4
 # The estimate errs high by this factor or more, and the verifier has the last word.
