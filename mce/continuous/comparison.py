@@ -17,6 +17,7 @@ from mce.continuous.tilting import Tilted
 from mce.errors import InputError, SolverError
 from mce.program import Program
 from mce.proof.pass_rule import CONIC
+from mce.solvers.newton.links import Level
 
 # The engines are compared on about this many coefficients, and on at most this many nodes.
 _COMPARED_ENTRIES, _COMPARED_NODES = 6_000, 400
@@ -53,6 +54,16 @@ def _program(fit: Tilted) -> Program:
     return fit.program(-float(np.logaddexp.reduce(fit.log_prior)))
 
 
+def _start(fit: Tilted, program: Program) -> np.ndarray | None:
+    """The fit's multipliers in its program, unless that has rows of its own."""
+    if fit.table.rule.margins:
+        return None
+    log_scale = -program.log_total[0]
+    factor, (reference, log_ratio) = fit.stretch(log_scale), fit.level
+    intercept = Level(reference * factor, log_ratio - log_scale).intercept(fit.system.divergence)
+    return np.append(intercept, factor * fit.theta[fit.system.rows])[:, None]
+
+
 @singledispatch
 def compare_engines(
     found: Optimum, solver: str, thorough: bool = False
@@ -65,8 +76,9 @@ def compare_engines(
         if rows > _MOST_ROWS and not thorough:
             return None, 'the problem is large; method="both" adds the conic engine'
         small = merged(fit, max(min(_COMPARED_NODES, _COMPARED_ENTRIES // rows), rows + rows // 4))
+    program = _program(small)
     try:
-        answer = engines.solve_newton(_program(small))
+        answer = engines.solve_newton(program, _start(small, program))
     except (engines.NoSolution, SolverError):
         return None, "no rule that is small enough for the conic engine meets the statements"
     answer = engines.cross_check(answer, solver)

@@ -1,6 +1,7 @@
 """A small rule from a large one: neighbouring nodes are merged at their centre of mass.
 
-The fit's own masses meet the targets on the merged nodes, so these can be few, whatever the rule.
+Each takes the prior under which the fit's multipliers give it its mass. So the optimum stays where
+it is, and the nodes can be few, whatever the rule.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ from mce.continuous.tilting import Tilted
 
 # Masses below this share of the largest are noise to the conic engine.
 _FAINTEST = 1e-15
+# A node is far out if a feature there is this many times its mean size.
+_FAR = 1e3
 
 
 def counting(fit: Tilted) -> np.ndarray:
@@ -22,7 +25,7 @@ def counting(fit: Tilted) -> np.ndarray:
     counts = fit.masses * (1 + leverage)
     counts[counts < _FAINTEST * counts.max()] = 0.0
     if fit.system.divergence.reaches_zero:  # the engine must find the edge for itself
-        counts[(fit.log_masses == -np.inf) & (leverage < 1e3)] = counts.mean() / 10
+        counts[(fit.log_masses == -np.inf) & (leverage < _FAR)] = counts.mean() / 10
     return counts
 
 
@@ -50,6 +53,8 @@ def merged(fit: Tilted, count: int) -> Tilted:
         log_ratios = (fit.log_masses - table.log_prior)[kept]
         labels[(log_ratios > np.log(1e2)) & (table.log_prior[kept] < np.log(1e-4))] = -1
         labels[log_ratios < np.log(1e-2)] = -2
+    if system.divergence.has_pole:  # nor those far out in a power tail
+        labels[fit.leverage[kept] > _FAR] = -2
     order = np.argsort(labels, kind="stable")
     nodes, (_, starts, runs) = kept[order], np.unique(labels[order], True, True)
     log_prior, log_masses = (
@@ -62,5 +67,7 @@ def merged(fit: Tilted, count: int) -> Tilted:
         table.log_prior[nodes] - log_prior[runs],
     )
     features = np.add.reduceat(table.features[:, nodes] * np.exp(shares), starts, axis=1)
+    log_ratios = fit.level.log_ratios(system.divergence, fit.theta @ features)
+    log_prior = np.where(log_ratios > -np.inf, log_masses - log_ratios, log_prior)
     parts = table.places[nodes[starts]], log_prior, features, table.expressions, table.origin
     return replace(fit, table=Table(table.rule, *parts), log_masses=log_masses)
