@@ -36,6 +36,11 @@ def fit(system: System, table: Table, theta: np.ndarray) -> Tilted:
     found = start.solved()
     if found.ending == "unreachable":
         return _conceded(start, found)
+    if 0 < abs(found.theta).dot(found.sizes) < SETTINGS.needless:
+        # Multipliers that only fit rounding would rule the far nodes of a wider rule.
+        prior = found.of(system, start.table, np.zeros(len(theta)))
+        if (abs(prior.misses) <= SETTINGS.needless * prior.sizes).all():
+            return replace(prior, dependent=found.dependent)
     if found.log_steepness > SETTINGS.steep:
         return _from_pole(found)
     if not system.is_exact and EPSILON * abs(found.theta @ found.means) > SETTINGS.cancelling:

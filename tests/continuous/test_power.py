@@ -59,3 +59,9 @@ def test_integers_end_where_the_form_does():
 def test_a_negative_power_needs_a_proper_prior():
     with pytest.raises(mce.InputError, match=r"Power\(-1\) needs a prior with a finite integral"):
         solve(HALF, ["E(x) == 1"], direction=Power(-1))
+
+
+@pytest.mark.parametrize("prior", [stats.lognorm(1), stats.weibull_min(0.3)])
+def test_a_heavy_prior_that_meets_its_statement_is_left_as_it_is(prior):
+    solution = solve(HALF, [f"E(x) == {prior.mean()}"], prior=prior, direction=mce.Power(2))
+    assert solution.multipliers[0] == 0
