@@ -11,7 +11,7 @@ import numpy as np
 
 from mce.compiling.finite import Compiled, compile_finite, with_caps
 from mce.compiling.model import Model
-from mce.engines import MAX_HULL_ROWS, NoSolution, reduced
+from mce.engines import MAX_HULL_ROWS, NoSolution, is_bulky, reduced
 from mce.errors import InputError, NotConvexError, SolverError
 from mce.finite import explanation
 from mce.finite.explanation import FEW_NAMED
@@ -94,6 +94,8 @@ class Diagnosis:
         """Some of these statements that cannot hold together, by a verified proof."""
         if (evident := evident_clash(self.compiled, positions)) is not None:
             return evident[0]
+        if self._is_one_table(positions):
+            return None
         if (part := self._part(positions)) is not self:
             found = part.clash(positions)
             self._last = self._last if found is None else part
@@ -104,6 +106,12 @@ class Diagnosis:
             if self._vanishing(positions) is not None or self._sets_clash(positions):
                 return positions
         return None
+
+    def _is_one_table(self, positions: Collection[int]) -> bool:
+        """Whether they are one exact margin whose total and cells the presolve has checked."""
+        part = self.statements[min(positions)].parts[0] if len(positions) == 1 else None
+        is_exact = isinstance(part, Cells) and part.lower is part.upper
+        return is_exact and is_bulky(self.compiled.program.equalities)
 
     def _part(self, positions: Collection[int]) -> Diagnosis:
         """What answers for these statements. Compiled alone, tables keep their quick fitting."""
@@ -216,10 +224,9 @@ class Diagnosis:
             sizes = np.abs(weights) * deviations(hull.program)
             order = np.argsort(-sizes)
             ranks, proof = np.argsort(order), replace(proof, rows=order[np.isin(order, proof.rows)])
-            # The heaviest few may clash alone; and more of them, if the weights fall off.
-            counts = [FEW_NAMED // 5] + [FEW_NAMED] * bool(
-                2 * sizes[order[FEW_NAMED]] < sizes.max()
-            )
+            # The heaviest may clash alone. Among very many, look only if the weights fall off.
+            most = sizes.max() / 2 if is_bulky(hull.program.hard) else np.inf
+            counts = [count for count in (FEW_NAMED // 5, FEW_NAMED) if sizes[order[count]] < most]
             proof = next(filter(None, (hull.separate(ranks < count) for count in counts)), proof)
         if hull.is_slow or not len(self._owners(proof.rows)) < len(proof.rows) <= FEW_NAMED:
             return proof
