@@ -54,10 +54,6 @@ def at_least(values: Array, least: float) -> Array:
     return values if values.item(values.argmin()) >= least else np.maximum(values, least)
 
 
-def at_most(values: Array, most: float) -> Array:
-    return values if values.item(values.argmax()) <= most else np.minimum(values, most)
-
-
 def log_total(log_weights: Array) -> Array:
     """The logarithm of each column's sum, from the logarithms of its terms."""
     peak = log_weights.max(axis=0)

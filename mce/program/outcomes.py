@@ -146,9 +146,7 @@ class Outcomes:
     def map(self, function: Callable[..., T], *arguments: Any) -> list[T]:
         """`function(block, *arguments)` for every block, in order."""
         blocks = self.blocks
-        if len(blocks) == 1:
-            return [function(blocks[0], *arguments)]
-        if not self._is_worth_threads():
+        if len(blocks) < 2 or not self._is_worth_threads():
             return [function(block, *arguments) for block in blocks]
         results: list[Any] = [None] * len(blocks)
         queue = iter(range(len(blocks)))
@@ -169,14 +167,12 @@ class Outcomes:
         return results
 
     def _is_worth_threads(self) -> bool:
-        if _THREADS == 1 or not self.blocks or self.is_wide:
+        if _THREADS == 1 or self.is_wide:
             return False
         return self.size * (self.blocks[0].features.width + 3) >= _THREADED_ENTRIES
 
     def summed(self, function: Callable[..., list[Array]], *arguments: Any) -> list[Array]:
         """The sums over all blocks of the new arrays that `function` returns."""
-        if len(self.blocks) == 1:
-            return function(self.blocks[0], *arguments)
         few = len(self.blocks) <= _RESULTS_HELD
         if few or not self._for_gram or self.blocks[0].features.rows < 100:
             return added(self.map(function, *arguments))

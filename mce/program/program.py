@@ -212,11 +212,8 @@ class Program:
 
     def without_repeats(self) -> tuple[Program, Array] | None:
         """The program without equalities that its operator knows to repeat, and the rows left."""
-        if not self.outcomes.in_memory or len(self.outcomes) > 1:
-            return None
-        block = self.outcomes.blocks[0]
-        fewer = block.features.without_repeats(self.equalities)
-        if fewer is None:
+        block = self.outcomes.only
+        if block is None or (fewer := block.features.without_repeats(self.equalities)) is None:
             return None
         features, rows = fewer
         variance = None if self.variance is None else self.variance[rows]

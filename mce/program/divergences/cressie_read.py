@@ -6,7 +6,7 @@ import numpy as np
 
 from mce.language.expression.functions import maximum
 from mce.language.expression.nodes import Expression
-from mce.program.arrays import Array, at_least, at_most, dot
+from mce.program.arrays import Array, at_least, dot
 from mce.program.divergences.base import (
     CLIPPED_CURVATURE,
     SMALL_POWER,
@@ -62,7 +62,7 @@ class CressieRead(Member):
     def curvature(self, p: Array, block: Block) -> Array:
         log_prior = at_least(block.log_prior, -1e300)
         log_p = np.log(p)
-        curvature = np.exp(at_most(log_p + (1 - self.alpha) * (log_p - log_prior), 700))
+        curvature = np.exp(np.minimum(log_p + (1 - self.alpha) * (log_p - log_prior), 700))
         if p.all():
             return curvature
         return np.where(p > 0, curvature, CLIPPED_CURVATURE * self.reaches_zero * block.prior)

@@ -12,7 +12,7 @@ from mce.program.arrays import Array, dot, pick
 from mce.solvers.newton.dual import Point
 from mce.solvers.newton.line_search import first_point
 from mce.solvers.newton.loop import LARGEST, Iterate, Persistence, iterate
-from mce.solvers.newton.preconditioners import Preconditioner
+from mce.solvers.newton.preconditioners import Diagonal, SharedHessian
 from mce.solvers.newton.steps import Newton
 
 # The past steps that correct the preconditioner.
@@ -47,7 +47,7 @@ class LimitedMemory(Newton):
     curved = False
     tolerance = 0.0
 
-    def __init__(self, preconditioner: Preconditioner, passes: int) -> None:
+    def __init__(self, preconditioner: Diagonal | SharedHessian, passes: int) -> None:
         self._preconditioner, self.passes, self._spent = preconditioner, passes, 0
         self.dependent = preconditioner.dependent
         self._pairs: deque[_Pair] = deque(maxlen=_MEMORY)

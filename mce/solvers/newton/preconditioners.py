@@ -1,8 +1,10 @@
-"""First guesses at the Hessian, which L-BFGS then corrects."""
+"""First guesses at the Hessian, which L-BFGS then corrects.
+
+Each has the rows' `deviations` and which are `dependent`. `update` adapts it to a point, and gives
+the size against which each row's error counts. `solve` multiplies by its inverse.
+"""
 
 from __future__ import annotations
-
-from typing import Protocol
 
 import numpy as np
 
@@ -18,17 +20,6 @@ _SAMPLED = 1_500
 _RARE = 0.3
 # Relative to the diagonal: enough to invert a Hessian that is singular to rounding.
 _RIDGE = 1e-13
-
-
-class Preconditioner(Protocol):
-    dependent: Array
-    deviations: Array  # of the rows' features
-
-    def update(self, program: Program, point: Point, shortfall: Array) -> Array:
-        """Adapt to a point, and give the size against which each row's error counts."""
-
-    def solve(self, right: Array) -> Array:
-        """The guess's inverse times a column for each member."""
 
 
 class Diagonal:

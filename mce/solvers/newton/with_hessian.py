@@ -46,7 +46,8 @@ def run(
         hessian = point.hessian
         dependent, is_sound = _redundancy(program, hessian)
     assert hessian is not None
-    if is_exact or persistence is PILOT:  # a pilot is run for its last Hessian too
+    # A pilot is run for its last Hessian too.
+    if is_exact or persistence is PILOT:
         stepper = Newton(hessian, dependent, is_cheap=is_small)
     else:
         stepper = QuasiNewton(program, hessian, dependent)
