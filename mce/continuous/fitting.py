@@ -164,7 +164,8 @@ def cut_at_edge(found: Tilted, cut_for: np.ndarray | None) -> Tilted:
     system = found.system
     for _ in range(SETTINGS.most_recuts):
         moved = np.inf if cut_for is None else abs(found.theta - cut_for) @ found.sizes
-        if found.masses.all() or moved <= SETTINGS.still_edge * abs(found.theta) @ found.sizes:
+        has_edge = found.log_masses.min() == -np.inf  # and not just masses that underflow
+        if not has_edge or moved <= SETTINGS.still_edge * abs(found.theta) @ found.sizes:
             break
         rule = found.table.rule.cut([*system.features, found.expression])
         again = fit(system, tabulate(system, rule), found.theta)
