@@ -175,3 +175,23 @@ def test_a_diagonal_query_on_a_large_range():
     found = Problem(space, ["E(k) == 10005", "E(j) == 19997"]).solve(method="newton")
     p, q = 1e4 / (1 + 1e4), 2e4 / (1 + 2e4)
     assert found.evaluate("P(j > k)") == pytest.approx(q**9 * (1 - p) / (1 - p * q), rel=1e-9)
+
+
+@pytest.mark.parametrize("kind", [Integer, Continuous])
+@pytest.mark.parametrize(
+    "bump",
+    [
+        "(1 + tanh(u))*(1 - tanh(u - 2))",
+        "(u > 0.1)*(u < 2.1)",
+        "1/(1 + exp(u))/(1 + exp(-u))",
+        "(1 + u**4)**-3",
+    ],
+)
+def test_a_bump_whose_factors_no_node_sees_together(kind, bump):
+    bump = bump.replace("u", "((k*k - 369925**2)/1.5e6)")
+    found = Problem(kind("k", 0, 400_000), [], f"exp(-k) + {bump}").solve(method="newton")
+    near = Problem(kind("k", 369_000, 371_000), [], bump).solve(method="newton")
+    assert found.evaluate("P(k > 1000)") > 0.4
+    assert found.evaluate("Var(k, given=k > 1000)") == pytest.approx(
+        near.evaluate("Var(k)"), rel=1e-6
+    )

@@ -19,6 +19,9 @@ from mce.quadrature.outcomes import in_words
 from mce.quadrature.points import Points, Split, whole_power
 from mce.quadrature.verifier.interpolants import Interpolants
 
+# With up to 18 nodes, a kink passes the usual bound by less than this many times its roughness.
+_KINK = 5.0
+
 
 class Block(Interpolants):
     """The cells at `rows`. Their nodes have an axis for each variable in `along`.
@@ -96,12 +99,14 @@ class Block(Interpolants):
         return box
 
     def bounds_of_sum(self, total: Any, parts: list[Any]) -> Range:
-        """No logarithm is resolved in a cell that spans decades, so any interpolant has to do.
+        """Several variables cannot afford to resolve each logarithm, so any interpolant must do.
 
-        The parts' errors count too, where they cancel at the nodes.
+        The margin is wide enough for a kink between two nodes, in any of the parts.
         """
-        cancelled = sum(map(self.roughness, parts)) - self.roughness(total, 0.0)
-        (lo, hi), margin = self.bounds(total, np.inf), 10 * np.maximum(cancelled, 0.0)
+        if len(self.cells.axes) == 1:
+            return super().bounds_of_sum(total, parts)
+        margin = _KINK * sum(self.roughness(part, 0.0) for part in parts)
+        lo, hi = self.bounds(total, np.inf)
         return lo - margin, hi + margin
 
     def _transformed(self, values: Any, axis: int, count: int | None = None) -> np.ndarray:

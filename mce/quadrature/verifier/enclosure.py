@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mce.language.expression.nodes import Event, Expression, add
+from mce.language.expression.operations import STEEP
 from mce.language.expression.ranges import Range
 from mce.quadrature.intervals import enclose, operation_range
 from mce.quadrature.singularities import breaks, degree
@@ -65,7 +66,7 @@ class Enclosure:
         """Bounds on the logarithm of the absolute value. The doubt is inf at an unseen peak."""
         cells, constant = self._cells, 0.0
         zero: Any = 0.0
-        lo = hi = doubt = unseen = smooth = steady_hi = steady_lo = zero
+        lo = hi = doubt = total = smooth = steady_hi = steady_lo = zero
         parts = []
         for base, power in _gathered(factors(node, 1.0)):
             if not base.names:
@@ -76,10 +77,8 @@ class Enclosure:
             values = values if power == 1 else power * values
             lo, hi = lo + power * low, _sum(hi, power * high)
             doubt = doubt + abs(power) * bounds.doubt
+            total = total + values
             if not np.all(is_smooth):  # near a zero its logarithm has no interpolant
-                excess = np.where(is_smooth, 0.0, power * high - cells.greatest(values))
-                self._note(excess > _SEEN, values)
-                unseen = unseen + np.nan_to_num(excess, posinf=np.inf, neginf=0.0)
                 steady_hi = _sum(steady_hi, np.where(is_smooth, 0.0, power * high))
                 steady_lo = steady_lo + np.where(is_smooth, 0.0, power * low)
                 values = np.where(cells.spread(is_smooth), values, 0.0)
@@ -90,10 +89,10 @@ class Enclosure:
         if len(parts) > 1:  # steep factors may all but cancel, as a prior and its tilt do
             low, high = cells.bounds_of_sum(smooth, parts)
             lo, hi = np.fmax(lo, low + steady_lo - doubt), np.fmin(hi, high + steady_hi + doubt)
-        seen = cells.greatest(smooth)
-        is_hidden = np.nan_to_num(hi - steady_hi - seen) + unseen > _SEEN + 1e-6 * abs(seen)
+        # Each factor may be seen at its top, and yet no node see them together.
+        is_hidden = hi - cells.greatest(total) > _SEEN + 1e-6 * abs(cells.greatest(smooth))
         if is_hidden.any():
-            self._note(is_hidden, smooth)
+            self._note(is_hidden, total)
             doubt = np.where(is_hidden, np.inf, doubt)
         return Bounds(lo + constant, hi + constant, doubt)
 
@@ -109,7 +108,9 @@ class Enclosure:
         else:
             below, above, doubt = self.value(node)
             lo = np.log(np.maximum(np.maximum(below, -above), 0.0))
-            lo = np.where(least < -_IN_FLOATS, least, lo)
+            # Intervals say little of a binomial, but it has no dip that its arguments do not show.
+            is_vague = node.op in STEEP and (lo == -np.inf) & (doubt == 0)
+            lo = np.where((least < -_IN_FLOATS) | is_vague, least, lo)
             hi = np.where(greatest > _IN_FLOATS, greatest, np.log(np.maximum(-below, above)))
             if np.ndim(doubt):
                 doubt = np.nan_to_num(np.log1p(doubt / np.exp(np.where(lo > -np.inf, lo, hi))))
