@@ -137,3 +137,15 @@ def test_a_forced_zero_at_the_edge_of_the_support_is_exact(seed):
     known = [mce.E(sample[:, :]) == weights @ data / weights.sum()]
     found = Problem(sample, known, rng.random(400), Power(2)).solve(method="newton")
     assert not found.p[~held].any()
+
+
+@pytest.mark.parametrize("rarity", [1e-6, 1e-11])
+@pytest.mark.parametrize("alpha", [-3, -1, 0, 2, 3])
+def test_like_rows_follow_their_prior_beside_a_huge_divergence(alpha, rarity):
+    level, prior = np.arange(24) % 3, np.random.default_rng(0).lognormal(0, 2, 24)
+    prior[level == 2] *= rarity
+    share = 0.5 if alpha > 1 else 1 - 1e-5
+    sample = mce.Sample({"level": level})
+    p = Problem(sample, [mce.P(sample["level"] == 2) == share], prior, Power(alpha)).solve().p
+    for rows in (level == 2, level < 2):
+        assert_allclose(p[rows] / p[rows].sum(), prior[rows] / prior[rows].sum(), atol=1e-7)

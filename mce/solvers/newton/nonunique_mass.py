@@ -1,7 +1,7 @@
 """Masses whose form is 0 to within rounding, when they could lie in several ways.
 
-That happens at a pole, where the prior is negligible, and under a large power, where a ratio of 2
-between masses is one of 1e15 between their forms. The dual says nothing about the split. It is a
+That happens at a pole, where the prior is negligible. Under a power outside [0, 1] it also happens
+beside other masses whose forms are far larger. The dual says nothing about the split. It is a
 smaller problem of its own: keep their moments, and be nearest to their own prior, or of greatest
 entropy if that is 0.
 """
@@ -19,8 +19,8 @@ from mce.program.divergences import FORWARD, Capped, Divergence, Proximal
 from mce.program.features import Dense
 from mce.program.outcomes import Block, Outcomes, keep
 
-# From this |α − 1|, a form within so many times its error of 0 can hide a mass that matters.
-_LARGE_ORDER, _BLURRED = 2.0, 1e3
+# Under such a power, a form within so many times its error of 0 can hide a mass that matters.
+_BLURRED = 1e3
 
 
 @dataclass
@@ -35,8 +35,8 @@ class Tie:
     def find(cls, program: Program, theta: Array, attained: Array, accuracy: float) -> Tie | None:
         """The tie in a solution whose forms have this relative accuracy, if it has one."""
         plain, origin = program.direction.plain, Proximal.origin(program.direction)
-        is_steep, error = abs(plain.alpha - 1) > _LARGE_ORDER, accuracy * (1 + abs(theta[0, 0]))
-        if not (origin and (plain.has_pole or is_steep)):
+        is_steep, error = not 0 <= plain.alpha <= 1, accuracy * (1 + abs(theta[0, 0]))
+        if not origin:
             return None
         limits = (_BLURRED * error, np.inf) if is_steep else (error, accuracy)
         tight = program.outcomes.transform(_tight, theta, origin, *limits)
@@ -46,10 +46,10 @@ class Tie:
         assert block.p is not None
         mass, columns = float(block.p.sum()), block.features.columns(slice(None))
         size = np.abs(columns).max(axis=1, keepdims=True)
-        pressed = (np.abs(theta) * size > 10 * limits[0]) | (program.lower == program.upper)
+        pressed = (np.abs(theta) * size > 10 * error) | (program.lower == program.upper)
         size += np.abs(program.centre) + 1e-300
         independent = np.linalg.matrix_rank((columns / size)[pressed[:, 0]], 1e-10) == block.size
-        if mass < accuracy * (_BLURRED if is_steep else 0.1) or independent:
+        if mass < accuracy * (0.1 if plain.has_pole else _BLURRED) or independent:
             return None
         for _ in range(2):  # the second time removes the rounding error of a long sum
             columns = np.vstack([columns[:1], columns[1:] - columns[1:] @ block.p / mass])

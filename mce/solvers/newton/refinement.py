@@ -56,7 +56,8 @@ def _proximal(rounds: Rounds, state: State) -> Iterator[State]:
         if _OUTGROWN * unit < (unit := _mean_form(state, order)):
             continue
         if step >= _USEFUL_STEP:
-            state.settled &= state.moved <= 1e-14 or last / 2 < state.moved <= 1e-9
+            # Moves that neither shrink nor grow with the step are rounding.
+            state.settled &= state.moved <= 1e-14 or last / 2 < state.moved <= min(3 * last, 1e-9)
             yield state
         step, last, count = min(_LENGTHENING * step, _LONGEST_STEP), state.moved, count + 1
 
