@@ -24,11 +24,13 @@ from mce.quadrature.preparing import ONE
 from mce.quadrature.verifier.density import MeshDensity
 
 # By dimension: the nodes on a whole line, and else the panels and the nodes in each.
-_ON_A_LINE, _PANELS, _IN_A_PANEL = {1: 192, 2: 64}, {1: 4, 2: 1}, {1: 23, 2: 63}
+_ON_A_LINE, _PANELS, _IN_A_PANEL = {1: 240, 2: 64}, {1: 4, 2: 1}, {1: 23, 2: 63}
 # With many cuts, each panel needs fewer nodes.
 _MANY_CUTS, _BETWEEN_MANY = 8, 15
 # Standard deviations on each side of a stated mean; and spans of the cuts in each tail.
 _DEVIATIONS, _SPANS = 9.0, 3.0
+# Below this kurtosis, that reach is cut to this share.
+_LIGHT_KURTOSIS, _LIGHT_REACH = 2.75, 0.75
 # A mean this many standard deviations from the origin needs the mesh, which keeps offsets apart.
 _FARTHEST = 16.0
 # How often a box may be trimmed or given more nodes.
@@ -62,8 +64,8 @@ class BoxRule(Rule):
             return None
         axes = []
         for name, (lo, hi), at in zip(domain.names, domain.ends, pieces.origin):
-            place = partial(_stated_place, name, at, features, targets)
-            if (axis := _axis(lo - at, hi - at, pieces.cuts, place, len(domain.names))) is None:
+            moments = partial(_stated_moments, name, at, features, targets)
+            if (axis := _axis(lo - at, hi - at, pieces.cuts, moments, len(domain.names))) is None:
                 return None
             axes.append(axis)
         return cls(Box(domain, pieces.origin, axes), features, targets)
@@ -147,16 +149,21 @@ def _axis(
     lo: float,
     hi: float,
     cuts: list[float],
-    place: Callable[[], tuple[float, float]],
+    moments: Callable[[int], list[float]],
     dimension: int,
 ) -> Axis | None:
     """Over the whole interval, around many cuts, or else around the mean and deviation."""
     edges = [edge for edge in (lo, *cuts, hi) if abs(edge) < np.inf]
     if hi - lo == np.inf and len(cuts) < _MANY_CUTS:
-        mean, deviation = place()
+        mean, square, *higher = moments(2 * dimension)
+        deviation = math.sqrt(max(variance := square - mean * mean, 0.0))
         if not abs(mean) < _FARTHEST * deviation < np.inf or (edges and dimension > 1):
             return None
-        left, right = mean - _DEVIATIONS * deviation, mean + _DEVIATIONS * deviation
+        reach = _DEVIATIONS * deviation
+        if higher:  # in the plane nodes are dear, and light tails need them closer together
+            fourth = higher[1] - mean * (4 * higher[0] - mean * (6 * square - 3 * mean * mean))
+            reach *= _LIGHT_REACH if fourth < _LIGHT_KURTOSIS * variance * variance else 1.0
+        left, right = mean - reach, mean + reach
         if not edges:
             return Axis((left, right), _ON_A_LINE[dimension], True)
         edges = sorted({*edges, *[edge for edge in (left, right) if lo < edge < hi]})
@@ -167,18 +174,18 @@ def _axis(
     return Axis.over(edges, tails, _PANELS[dimension], size)
 
 
-def _stated_place(
-    name: str, origin: float, features: Sequence[Expression], targets: np.ndarray
-) -> tuple[float, float]:
-    """A variable's mean, less the origin, and its standard deviation; nan unless stated."""
-    expansion, moments, found = Expansion.about([name], [origin], degree=2), [1.0], {}
+def _stated_moments(
+    name: str, origin: float, features: Sequence[Expression], targets: np.ndarray, degree: int
+) -> list[float]:
+    """The means of a variable's powers about the origin, from the first; nan unless stated."""
+    expansion, found = Expansion.about([name], [origin], degree=degree), {}
     for feature, target in zip(features, targets.tolist()):
-        if feature.names == {name} and (terms := expansion(feature)):
-            degree = max([len(monomial) for monomial, value in terms.items() if value], default=0)
-            found[degree] = terms, target
-        if 1 in found and 2 in found:
-            for terms, mean in found[1], found[2]:
-                lower = sum(terms.get((0,) * k, 0.0) * m for k, m in enumerate(moments))
-                moments.append((mean - lower) / terms[(0,) * len(moments)])
-            return moments[1], math.sqrt(max(moments[2] - moments[1] * moments[1], 0.0))
-    return np.nan, np.nan
+        terms = len(found) < degree and feature.names == {name} and expansion(feature)
+        if terms and (power := max([len(key) for key in terms if terms[key]], default=0)):
+            found[power] = terms, target
+    moments = [1.0]
+    for power in range(1, degree + 1):
+        terms, target = found.get(power, ({(0,) * power: 1.0}, np.nan))
+        lower = sum([terms.get((0,) * k, 0.0) * moment for k, moment in enumerate(moments)])
+        moments.append((target - lower) / terms[(0,) * power])
+    return moments[1:]
