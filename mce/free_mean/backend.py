@@ -29,10 +29,12 @@ class WithFreeMeans:
     ) -> Solution:
         variances = Variances(model)
         found, search = self._optimum(variances, params, solver)
-        linear = variances.linear_model(found._measure(), params)
+        centres = variances.optimal_centres(found)
+        linear = variances.linear_model(found._measure(), params, centres)
         solution = self._backend.solve(linear, params, method, solver)
         certificate = solution.certificate
-        residual = max(certificate.residual, variances.violation(solution))
+        misses = variances.violation(solution), variances.soft_excess(solution, centres)
+        residual = max(certificate.residual, *misses)
         limit = max(certificate.limit, found.certificate.limit)
         if not (residual <= limit.value and is_as_good(solution, found)):
             raise SolverError(
@@ -66,7 +68,8 @@ class WithFreeMeans:
         if facts.measure is None:
             return facts
         with suppress(Error):
-            linear = variances.linear_model(facts.measure, params)
+            centres = variances.centres(facts.measure, params)
+            linear = variances.linear_model(facts.measure, params, centres)
             other = self._backend.solve(linear, params, linear.quickest_method, "CLARABEL")
             if variances.hold_in(other) and is_as_good(other, solution):
                 nearer = self._backend.measure_claim(linear, claim, params, other)
@@ -77,5 +80,6 @@ class WithFreeMeans:
     def to_cvxpy(self, model: Model, params: Params) -> Any:
         """The linear program at the optimal means."""
         variances = Variances(model)
-        measure = self._optimum(variances, params, "CLARABEL")[0]._measure()
-        return self._backend.to_cvxpy(variances.linear_model(measure, params), params)
+        found = self._optimum(variances, params, "CLARABEL")[0]
+        linear = variances.linear_model(found._measure(), params, variances.optimal_centres(found))
+        return self._backend.to_cvxpy(linear, params)

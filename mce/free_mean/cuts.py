@@ -61,7 +61,7 @@ class Cut:
         places = np.linspace(-1, 1, 101)
         sizes = self._partition[0](places)  # type: ignore[index]
         peaks = (sizes[1:-1] >= sizes[:-2]) & (sizes[1:-1] >= sizes[2:])
-        peaks &= sizes[1:-1] >= np.exp(self.value - best - _NEAR_TIE)
+        peaks &= sizes[1:-1] >= np.exp(min(self.value - best - _NEAR_TIE, 700))
         return self.centre + self._width * places[1:-1][peaks]
 
     @property

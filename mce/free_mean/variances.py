@@ -35,6 +35,11 @@ class Mean:
         statistic = E(deviation if power == 1 else deviation**power, self.condition)
         return float(value_of(statistic, solution._measure(), solution.params))
 
+    def excess(self, solution: Solution, centre: float) -> float:
+        """The share of the mean square about the centre that is not variance."""
+        drift = self.of(solution, 1.0, centre)
+        return drift**2 / self.of(solution, 2.0, centre) if drift else 0.0
+
     def drift(self, solution: Solution) -> tuple[float, float]:
         """How far the mean is from its centre, and the distance that is only the solver's error."""
         centre = solution.params[self.name]
@@ -94,12 +99,31 @@ class Variances:
                 found[mean.name] = float(centre) if np.isfinite(centre) else 0.0
         return found
 
-    def linear_model(self, measure: Measure, params: Params) -> Model:
-        """The user's model with each variance about its mean under the measure.
+    def optimal_centres(self, found: Solution) -> dict[str, float]:
+        """The means under an optimum, or the centres that gave it, where those are as good.
+
+        Near the greatest variance, the last digits of a centre move the solution's mean far.
+        """
+        centres = self.centres(found._measure(), found.params)
+        for mean in self.means.values():
+            centre = found.params[mean.name]
+            with suppress(Error):
+                if 0 < mean.excess(found, centre) <= found.certificate.limit.value / 10:
+                    centres[mean.name] = centre
+        return centres
+
+    def soft_excess(self, solution: Solution, centres: Params) -> float:
+        """The greatest share by which a penalised mean square is not the variance."""
+        soft = [
+            m for part in self.parts.values() if part.sd is not None for m in self.means_of(part)
+        ]
+        return max((mean.excess(solution, centres[mean.name]) for mean in soft), default=0.0)
+
+    def linear_model(self, measure: Measure, params: Params, centres: Params) -> Model:
+        """The user's model with each variance about its centre, if finite under the measure.
 
         At an optimum, the multiplier of the mean is 0, so this needs no statement to pin it.
         """
-        centres = self.centres(measure, params)
 
         def linear(part: FreeVariance) -> Any:
             stated = part.about(self.centre(part, centres))

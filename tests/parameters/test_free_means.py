@@ -126,3 +126,15 @@ def test_a_soft_variance_on_the_line():
     found = Problem(LINE, "(Var(x) == 2).soft(1)").solve()  # 1/(2 v) = v - 2
     assert found.is_global and not found.is_unique
     assert_allclose(found.evaluate("Var(x)"), 1 + np.sqrt(1.5))
+
+
+@pytest.mark.parametrize("sd", [0.3, 1.0, 3.0])
+def test_a_soft_variance_beyond_the_greatest_one_splits_the_mass_evenly(sd):
+    """There the last digits of the centre move the mean of its solution far."""
+    x = mce.Discrete("x", [988.4, 997.2, 998.9, 999.2, 1004.4])
+    statement, q = (mce.Var(x) == 255).soft(sd), np.array([0.26, 0.33, 0.23, 0.07, 0.11])
+    found = Problem(x, [statement], prior=q, direction="reverse").solve()
+    # The objective's gradient is the same at every outcome.
+    squares = (x.values - found.p @ x.values) ** 2
+    gradient = (found.p @ squares - 255) / sd**2 * squares - q / found.p
+    assert_allclose(gradient, gradient[0], rtol=1e-5)
