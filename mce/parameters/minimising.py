@@ -11,9 +11,11 @@ import numpy as np
 from mce.backends import backend_for
 from mce.compiling.model import Model, Params, params_text
 from mce.errors import SolverError
+from mce.finite.likelihood import has_likelihood
 from mce.parameters.dependence import without_named_mean
 from mce.parameters.descent import descend, noise
 from mce.parameters.profile import Profile, Trial
+from mce.parameters.screening import lower_points
 from mce.parameters.starting import first_trial
 from mce.program.arrays import Array
 from mce.results.hessian import principal_axes
@@ -22,14 +24,41 @@ from mce.results.solution import Solution
 # The step of the second-order test, and the curvature that counts as none, in the Hessian's units.
 _PROBE, _FLAT = 1e-4, 1e-6
 _MOST_SADDLES = 5
+# The screened points that are solved, if their bounds are below the best value so far.
+_MOST_SCREENED = 4
 # Parameters whose scaled Hessian has so small an eigenvalue cannot be told apart in float64.
 _SINGULAR = 1e-12
 
 
-def minimum(profile: Profile) -> tuple[Trial, Array]:
-    """A local minimum, which is no saddle, and as rows the directions in which it is flat."""
-    trial = first_trial(profile)
-    profile.restart(trial)
+def minimum(profile: Profile, looks_around: bool = True) -> tuple[Trial, Array]:
+    """A local minimum, which is no saddle, and as rows the directions in which it is flat.
+
+    If it `looks_around`, an over-identified empirical likelihood is screened for lower valleys.
+    """
+    first, dependence = first_trial(profile), profile.dependence
+    profile.restart(first)
+    start = profile.hessian.copy()
+    has_one_valley = dependence.is_convex or dependence.is_stepwise.any()
+    if has_one_valley or not (looks_around and has_likelihood(profile.model)):
+        return _local_minimum(profile, first)
+    best, failure = first, None
+    try:
+        best, flat = _local_minimum(profile, first)
+        if is_zero(best):
+            return best, flat
+    except SolverError as error:  # a ratio may run off to infinity, away from its best value
+        failure = error
+    axes = np.hstack(principal_axes(start, _SINGULAR))
+    for bound, point in lower_points(profile, first, axes, best.value)[:_MOST_SCREENED]:
+        if bound < best.value and (trial := profile.at(point)) and trial.value < best.value:
+            profile.restart(trial)
+            (best, flat), failure = _local_minimum(profile, trial), None
+    if failure is not None:
+        raise failure
+    return best, flat
+
+
+def _local_minimum(profile: Profile, trial: Trial) -> tuple[Trial, Array]:
     trial, none = descend(profile, trial), np.empty((0, len(trial.point)))
     if profile.dependence.is_stepwise.any():
         return trial, none
@@ -79,7 +108,7 @@ class _Found(NamedTuple):
 
 def _by_descent(model: Model, params: Params, names: Sequence[str]) -> _Found:
     profile = Profile(model, params, names)
-    trial, flat = minimum(profile)
+    trial, flat = minimum(profile, looks_around=params.keys().isdisjoint(names))
     on_step = (profile.dependence.is_stepwise & (trial.slope == 0)).any()
     tie = "nearby values are as good" if len(flat) or on_step else ""
     is_global = (profile.dependence.is_convex or is_zero(trial)) and trial.solution.is_global

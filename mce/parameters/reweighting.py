@@ -18,7 +18,7 @@ from mce.language.expression.vectors import components
 from mce.language.lowering.parts import Row
 from mce.parameters.dependence import is_affine
 from mce.parameters.profile import Profile, Trial
-from mce.program.arrays import Array
+from mce.program.arrays import LAST_BITS, Array
 from mce.results.hessian import principal_axes, scaled_inverse
 from mce.spaces.measure import WithMemberAxis
 
@@ -40,20 +40,22 @@ def extreme_weights(values: Array, radius: float) -> Array:
     """
     gaps, rows = values.max(axis=1, keepdims=True) - values, values.shape[1]
     scaled = gaps * (np.sqrt(2 * radius) / gaps.std(axis=1, keepdims=True))
+    enough = _LAST_STEP + LAST_BITS / np.sqrt(radius)  # nearly equal weights have few digits
     for _ in range(_MOST_NEWTON_STEPS):
         weights = 1 / (1 + scaled)
         mean = weights.sum(axis=1, keepdims=True) / rows
-        divergence = np.log(mean) - np.log(weights).sum(axis=1, keepdims=True) / rows
-        slope = np.square(weights - mean).sum(axis=1, keepdims=True) / (rows * mean)
+        ratios = weights / mean
+        divergence = (ratios - 1 - np.log(ratios)).sum(axis=1, keepdims=True) / rows
+        slope = np.square(ratios - 1).sum(axis=1, keepdims=True) * (mean / rows)
         step = np.log(radius / divergence) * divergence / slope
         scaled *= np.exp(step)
-        if not (np.abs(step) > _LAST_STEP).any():
+        if not (np.abs(step) > enough).any():
             break
-    weights = np.where(np.abs(step) <= _LAST_STEP, 1 / (1 + scaled), np.nan)
+    weights = np.where(np.abs(step) <= enough, 1 / (1 + scaled), np.nan)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def _misses(model: Model) -> list[Expression]:
+def misses_of(model: Model) -> list[Expression]:
     """The scalars whose means the equalities set to 0."""
     rows = [part for each in model.statements for part in each.parts if isinstance(part, Row)]
     return [miss for row in rows for miss in components(row.feature - row.lower)]
@@ -62,7 +64,7 @@ def _misses(model: Model) -> list[Expression]:
 def mean_interval(model: Model, params: Params, name: str, rise: float) -> Any:
     """The ends at which rows × divergence is `rise`, if the one statement makes `name` a mean."""
     space: Any = model.space
-    if space.is_partitioned or len(model.statements) > 1 or len(misses := _misses(model)) != 1:
+    if space.is_partitioned or len(model.statements) > 1 or len(misses := misses_of(model)) != 1:
         return None
     slope = derivative(misses[0], name)
     if slope.names or slope.parameters or (space.where is not None and space.where.parameters):
@@ -71,9 +73,12 @@ def mean_interval(model: Model, params: Params, name: str, rise: float) -> Any:
         return None
     with np.errstate(all="ignore"):
         values = np.ravel(evaluate(misses[0], space.kept(), {**params, name: 0.0})) / -float(slope)
-        middle = values.mean()
-        values -= middle
-        ends = middle + extreme_weights(np.array([-values, values]), rise / len(values)) @ values
+        middle, size = values.mean(), np.ptp(values)
+        if size == 0:
+            return float(values[0]), float(values[0])
+        values = (values - middle) / size
+        weights = extreme_weights(np.array([-values, values]), rise / len(values))
+        ends = middle + size * (weights @ values)
     return tuple(ends.tolist()) if np.isfinite(ends).all() else None
 
 
@@ -85,7 +90,7 @@ def far_points(profile: Profile, centre: Trial, radius: float, side: int) -> Arr
     equations than parameters the points are only estimates.
     """
     space: Any = profile.model.space
-    misses = _misses(centre.solution._model)
+    misses = misses_of(centre.solution._model)
     slopes = [derivative(miss, name) for miss in misses for name in profile.names]
     terms, rows = Expression("vector", (*misses, *slopes)), centre.solution._ground.size
     count = min(_MOST_LEADING_ROWS, _MOST_VALUES // (2 * rows * len(terms.args)))

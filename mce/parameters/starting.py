@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -26,7 +26,7 @@ from mce.program.arrays import Array
 _SOFTNESS = (1.0, 0.1, 1e-2, 1e-3)
 # Relative steps of the differences in each round of a fit. Long ones see across a flat stretch.
 _DIFFERENCES = (0.1, 1e-7)
-_MOST_EVALUATIONS = 100
+_MOST_EVALUATIONS, _MOST_GUESSES = 100, 4
 
 
 def first_trial(profile: Profile) -> Trial:
@@ -51,8 +51,10 @@ def first_trial(profile: Profile) -> Trial:
 def _starts(profile: Profile) -> Iterator[Array]:
     given = np.array([profile.params.get(name, np.nan) for name in profile.names])
     if np.isfinite(given).any():
-        yield _fitted_to_prior(profile, given) if np.isnan(given).any() else given
-    yield (point := _fitted_to_prior(profile, np.full(len(given), np.nan)))
+        yield next(_fitted_to_prior(profile, given)) if np.isnan(given).any() else given
+    fits = _fitted_to_prior(profile, np.full(len(given), np.nan))
+    yield (point := next(fits))
+    yield from fits
     for softness in _SOFTNESS:
         with suppress(Error):
             soft = Profile(_softened(profile, point, softness), profile.params, profile.names)
@@ -66,11 +68,12 @@ def _comparisons(model: Model) -> list[Comparison]:
     return [each for each in stated if not isinstance(each.statistic, Margin)]
 
 
-def _fitted_to_prior(profile: Profile, given: Array) -> Array:
-    """The values at which the prior comes nearest to the statements, where `given` is nan."""
+def _fitted_to_prior(profile: Profile, given: Array) -> Iterator[Array]:
+    """Values at which the prior comes nearest to the statements, where `given` is nan."""
     point, unknown = np.where(np.isnan(given), 1.0, given), np.isnan(given)
     if (prior := profile.prior(point)) is None:
-        return point
+        yield point
+        return
     if (moving := unknown & profile.dependence.is_stepwise).any():
         # Each jump starts in the midst of the outcomes, as a quantile does at the mean.
         distance, gradient = distances(profile, point)
@@ -83,7 +86,7 @@ def _fitted_to_prior(profile: Profile, given: Array) -> Array:
                     value = np.mean(value_of(stated.statistic, prior, profile.values(point)))
                     point[index], unknown[index] = value if np.isfinite(value) else 1.0, False
     unknown &= ~profile.dependence.is_stepwise
-    return _least_misses(profile, prior, point, unknown) if unknown.any() else point
+    yield from _least_misses(profile, prior, point, unknown) if unknown.any() else [point]
 
 
 def _is_fixed(stated: Comparison, profile: Profile) -> bool:
@@ -96,11 +99,12 @@ def _is_fixed(stated: Comparison, profile: Profile) -> bool:
     return used.isdisjoint(profile.names) and not profile.dependence.in_prior.any()
 
 
-@np.errstate(all="ignore")
-def _least_misses(profile: Profile, prior: Measure, point: Array, unknown: Array) -> Array:
-    """Least squares on what the prior misses the statements by, from the best of a few guesses."""
-    from scipy import optimize
+def _least_misses(
+    profile: Profile, prior: Measure, point: Array, unknown: Array
+) -> Iterator[Array]:
+    """Least squares on what the prior misses the statements by, from a few guesses, best first."""
 
+    @np.errstate(all="ignore")
     def misses(values: Any, sizes: Any = 1.0) -> Array:
         point[unknown] = values
         params, found = profile.values(point), [np.zeros(1)]
@@ -113,8 +117,20 @@ def _least_misses(profile: Profile, prior: Measure, point: Array, unknown: Array
                 return np.concatenate(found) / sizes
         return np.nan * np.atleast_1d(sizes)
 
-    guesses = [np.full(unknown.sum(), x) for x in (1.0, 0.0, 0.5, *_locations(profile, prior))]
-    best = min(guesses, key=lambda guess: np.nan_to_num(np.abs(misses(guess)).sum(), nan=np.inf))
+    means = _locations(profile, prior)
+    guesses = [np.full(unknown.sum(), x) for x in (1.0, 0.0, 0.5, *means)]
+    guesses.sort(key=lambda guess: np.nan_to_num(np.abs(misses(guess)).sum(), nan=np.inf))
+    rates = [np.full(unknown.sum(), 1 / x) for x in means[:1] if x]
+    for guess in (*guesses[:_MOST_GUESSES], *rates):
+        point[unknown] = _fitted(misses, guess)
+        if guess is guesses[0] or np.isfinite(misses(point[unknown])).all():
+            yield point.copy()
+
+
+@np.errstate(all="ignore")
+def _fitted(misses: Callable[..., Array], best: Array) -> Array:
+    from scipy import optimize
+
     for step in _DIFFERENCES:
         # A statement's unit is its miss, and what a change of the parameters by a tenth adds.
         first, shifts = misses(best), np.diag(np.where(best, best, 1) / 10)
@@ -123,14 +139,14 @@ def _least_misses(profile: Profile, prior: Measure, point: Array, unknown: Array
         with suppress(ValueError):  # the misses, or their differences, are not finite
             units = (np.where(sizes > 0, sizes, 1),)
             best = optimize.least_squares(misses, best, x_scale="jac", args=units, **options).x
-    point[unknown] = best
-    return point
+    return best
 
 
 def _locations(profile: Profile, prior: Measure) -> list[float]:
     """The prior means of the variables that share a statement with a parameter."""
     rows = [p for each in profile.model.statements for p in each.parts if isinstance(p, Row)]
-    names = {name for row in rows if row.feature.parameters for name in row.feature.names}
+    rows = [row for row in rows if row.feature.parameters or getattr(row.lower, "parameters", ())]
+    names = {name for row in rows for name in row.feature.names}
     found = []
     for name in sorted(names)[:8]:
         with suppress(Error):

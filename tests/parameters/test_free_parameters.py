@@ -258,3 +258,34 @@ def test_a_target_with_steps_is_not_taken_for_a_linear_one():
     assert_allclose(shifted, np.array(empirical("E(x) == m").interval("m")) - 2)
     statements = ["E(x) == m + (m > 9)", "P(x == 6) == 0.3"]
     assert not Problem(DIE, statements).solve({"m": 4}, free="m").is_global
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1.0, 1e170])
+@pytest.mark.parametrize("level", [1e-8, 0.95])
+def test_the_interval_of_a_mean_of_two_values_in_any_unit(unit, level):
+    problem = Problem(mce.Sample({"x": [-unit, unit]}), ["E(x) == m"], direction="reverse")
+    end = unit * np.sqrt(-np.expm1(-(special.erfinv(level) ** 2)))
+    assert_allclose(problem.interval("m", level=level), (-end, end), rtol=1e-6)
+
+
+def test_the_interval_of_a_mean_is_one_point_if_all_rows_agree():
+    assert empirical(["P(x > 1e9) == m"]).interval("m") == (0, 0)
+
+
+def test_an_over_identified_interval_lies_around_the_best_of_several_minima():
+    x = np.array([0.27, 12.94, 0.57, 1.92, 0.81, 0.77, 4.12, 0.1, 1.44])
+    statements = ["E(x) == m", "E(x**2) == 2*m**2"]
+    problem = Problem(mce.Sample({"x": x}), statements, direction="reverse")
+    best = problem.solve(free="m")
+    local = problem.solve({"m": x.mean()}, free="m")
+    scan = [problem.solve({"m": m}).divergence for m in np.linspace(1.2, 6, 25)]
+    assert best.divergence <= min(scan) and best.divergence < local.divergence - 0.01
+    rises = [problem.solve({"m": m}).divergence - best.divergence for m in problem.interval("m")]
+    assert_allclose(2 * len(x) * np.array(rises), stats.chi2.ppf(0.95, 1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e9, -5.0])
+def test_a_rate_is_found_in_any_unit(unit):
+    data = unit * (3 + np.abs(DATA))
+    found = empirical(["E(x) == 1/rate"], data).solve(free="rate")
+    assert_allclose(found.params["rate"], 1 / data[:, 0].mean(), rtol=1e-6)
