@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from mce.spaces import Sample
 from mce.spaces.priors import arguments_of, log_weights, required_arguments, values_on, with_params
 
 _DRAWS = 200
-_STARTS = 60
+_STARTS, _SHAPE_STARTS = 60, 8
 # A fit with this root mean square error in the log density has found the solution.
 _EXACT = 1e-9
 # The residual at constants for which the claim is undefined, or its logarithm is.
@@ -51,7 +52,10 @@ def constant_names(model: Model, claim: Any, free: Any) -> list[str]:
 def fit_constants(
     claim: Any, params: Params, names: Sequence[str], solution: Solution
 ) -> dict[str, float]:
-    """The constants that bring the claim nearest to the solution, from any start in `params`."""
+    """The constants that bring the claim nearest to the solution, from any start in `params`.
+
+    If none make it the solution, but some make it a multiple of that, the result is those.
+    """
     from scipy.optimize import least_squares
 
     space, logs, weights = _points(solution)
@@ -71,16 +75,27 @@ def fit_constants(
     by_ratios = residuals(
         lambda c, given: np.arcsinh(values_on(space, c, given, "claim") * np.exp(-logs) - 1)
     )
+
+    def by_shape(values: Array) -> Array:
+        """The first unknown is the logarithm of a factor on the claim."""
+        return by_logs(values[1:]) + weights * values[0]
+
+    def fit(objective: Callable[[Array], Array], start: Array) -> Array:
+        options = {"xtol": 1e-15, "ftol": 1e-12, "gtol": None, "max_nfev": 60}
+        return least_squares(objective, start, x_scale="jac", **options).x
+
     best, least = np.ones(len(names)), np.inf
     with np.errstate(all="ignore"):
         for start in _starts(names, params, solution, space):
-            objective = by_logs if np.abs(by_logs(start)).max() < _FAR**3 else by_ratios
-            options = {"xtol": 1e-15, "ftol": 1e-12, "gtol": None, "max_nfev": 60}
-            found = least_squares(objective, start, x_scale="jac", **options).x
+            found = fit(by_logs if np.abs(by_logs(start)).max() < _FAR**3 else by_ratios, start)
             if (error := float(np.linalg.norm(by_ratios(found)))) < least:
                 best, least = found, error
             if least < _EXACT:
-                break
+                return dict(zip(names, best.tolist()))
+        for start in (best, *islice(_starts(names, params, solution, space), _SHAPE_STARTS)):
+            found = fit(by_shape, np.append(0.0, start))
+            if np.linalg.norm(by_shape(found)) < _EXACT and abs(found[0]) < _FAR / 2:
+                return dict(zip(names, found[1:].tolist()))
     return dict(zip(names, best.tolist()))
 
 

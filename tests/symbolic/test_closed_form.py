@@ -123,3 +123,11 @@ def test_the_written_density_vanishes_outside_the_region():
     density = solution.to_sympy()
     assert [float(density.subs("x", x)) for x in (1, 3)] == pytest.approx([0, np.exp(-1)])
     assert "x > 2" in solution.latex() and "2 - x" in solution.latex()
+
+
+def test_a_guess_with_no_normalising_constant_is_fitted_by_its_shape():
+    problem = Problem(HALF, ["E(x) == 2", "E(1/x) == 1"])
+    verdict = problem.check("exp(-a*x - b/x)", free=["a", "b"])
+    assert verdict.summary.startswith("only its normalising constant is wrong")
+    assert list(verdict.fitted.values()) == pytest.approx(-verdict.solution.multipliers)
+    assert not problem.check("exp(-a*x - b/x**2)", free=["a", "b"]).only_constant_wrong
