@@ -104,7 +104,7 @@ class _Deriver:
         solved[:] = [pair for pair in solved if pair[1].has_finite_multipliers] or solved
 
     def proof_of(self, ansatz: Ansatz) -> list[Argument]:
-        claimed = replace(self.problem, claim=Weights(ansatz.density))
+        claimed = replace(self.problem, claim=Weights(ansatz.density), is_derived=True)
         found = arguments(claimed, self.assumed.facts, lambda *_: None)
         return [argument for argument, is_final in found if is_final]
 

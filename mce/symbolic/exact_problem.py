@@ -97,6 +97,7 @@ class ExactProblem:
     # The letters for the density and the prior: p and q, unless the problem uses those itself.
     p: sp.Symbol = sp.Symbol("p")  # noqa: RUF009
     q: sp.Symbol = sp.Symbol("q")  # noqa: RUF009
+    is_derived: bool = False  # whether the claim was derived, with its multipliers
 
     @classmethod
     def of(cls, model: Model, claim: Any = 1) -> ExactProblem:

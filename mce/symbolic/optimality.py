@@ -150,10 +150,14 @@ class Optimality:
         for x in self.problem.marginals:
             text, tex = math(x)
             form = chain(form, "+", Math(f"g_{text}({text})", f"g_{{{tex}}}({tex})"))
-        p, q = self.problem.p, self.problem.q
-        return chain(self.problem.link.form(p / q if self.problem.has_prior else p), "=", form)
+        problem = self.problem
+        # Derived multipliers are those of a solution, for which even a uniform q has mass 1.
+        has_q = problem.has_prior or (problem.is_derived and not self._divergence.rescales)
+        return chain(problem.link.form(problem.p / problem.q if has_q else problem.p), "=", form)
 
     def _form_sentence(self, indices: Sequence[int]) -> Sentence:
+        if self.problem.is_derived:  # a derivation opens with the multipliers
+            return say("{}.", self._identity(indices))
         values = [
             chain(multiplier(index + 1), "=", _joined(simplified(self._weights[index], self.facts)))
             for index in (-1, *indices)

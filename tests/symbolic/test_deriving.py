@@ -84,3 +84,9 @@ def test_a_value_at_which_the_formula_reads_zero_over_zero_is_left_out():
     found, m = derive(Law(LINE, "E(x) == m", None, (), "exp(-abs(x))")), sp.Symbol("m")
     assert found.is_proved and found.conditions == [(m < 0) | (m > 0)]
     assert value(found.multipliers[0], m=0.75) == pytest.approx(1 / 3)
+
+
+def test_a_derivation_prints_each_multiplier_once():
+    problem = mce.Problem(HALF, ["E(x) == 3"], prior="exp(-2*x)")
+    text = str(deriving.derive(problem._model, (), {}, id))
+    assert "Form." in text and text.count("λ0 = ") == text.count("λ1 = ") == 1
