@@ -108,3 +108,12 @@ def test_joint_distributions(source, mean):
 def test_distributions_that_do_not_fit_are_named(source, domain, words):
     with pytest.raises(mce.InputError, match=words):
         density_for(source, domain)
+
+
+@pytest.mark.parametrize(
+    ("prior", "limit"), [(stats.t(1e13), stats.norm()), (stats.genpareto(1e-12), stats.expon())]
+)
+def test_a_huge_power_of_a_base_near_1_keeps_its_digits(prior, limit):
+    points = np.array([0.1, 1.0, 2.5])
+    solution = mce.Problem(X, [], prior=prior).solve()
+    assert solution.pdf(points) == pytest.approx(limit.pdf(points), rel=1e-9)

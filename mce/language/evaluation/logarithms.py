@@ -16,6 +16,8 @@ Evaluator = Callable[[Expression], Any]
 
 # A value smaller than this may have lost digits to underflow on the way.
 _SMALLEST_TRUSTED = 1e-280
+# A power multiplies the rounding of its base, which beyond this would show in a certificate.
+_LARGE_POWER = 1e3
 
 
 def signed_log(node: Expression, number: Evaluator) -> tuple[Any, Any]:
@@ -35,8 +37,20 @@ def signed_log(node: Expression, number: Evaluator) -> tuple[Any, Any]:
             size = np.where(number(event) == 0, -np.inf, size)
         return size, left_sign * right_sign
     if op in ("pow", "sqrt"):
-        return _power(*signed_log(args[0], number), 0.5 if op == "sqrt" else number(args[1]))
+        size, sign = signed_log(args[0], number)
+        exponent = 0.5 if op == "sqrt" else number(args[1])
+        if args[0].op == "add" and np.max(np.abs(exponent), initial=0) > _LARGE_POWER:
+            size = _near_one(args[0], size, number)
+        return _power(size, sign, exponent)
     return _sum(node, number) if op == "add" else log_directly(number(node))
+
+
+def _near_one(node: Expression, size: Any, number: Evaluator) -> Any:
+    """The logarithm `size` of a sum, with the digits of u where it is 1 + u for a small u."""
+    constant = sum(number(term) for term in node.args if term.op == "constant")
+    rest = sum((number(term) for term in node.args if term.op != "constant"), constant - 1)
+    is_small = (constant == 1) & (np.abs(rest) < 0.5)
+    return np.where(is_small, np.log1p(np.where(is_small, rest, 0.0)), size)
 
 
 def _power(size: Any, sign: Any, exponent: Any) -> tuple[Any, Any]:

@@ -31,7 +31,7 @@ def standard_density(family: str, shapes: Mapping[str, float], z: Expression) ->
 
 def joint_density(distribution: Any, variables: Sequence[Expression], what: str) -> Any:
     """A multivariate normal, Student or Dirichlet density; None for any other distribution."""
-    from scipy.special import gammaln
+    from scipy.special import betaln, gammaln
 
     kind, count = type(distribution).__name__, len(variables)
     if kind == "multivariate_normal_frozen" or (
@@ -42,8 +42,8 @@ def joint_density(distribution: Any, variables: Sequence[Expression], what: str)
     if kind == "multivariate_t_frozen":
         squares, log_size = _distance(distribution.loc, distribution.shape, variables, what)
         df, power = float(distribution.df), float(distribution.df + count) / 2
-        level = gammaln(power) - gammaln(df / 2) - count / 2 * np.log(df * np.pi) - log_size
-        return (1 + squares / df) ** -power * call("exp", level)
+        level = gammaln(count / 2) - betaln(df / 2, count / 2) - count / 2 * np.log(df * np.pi)
+        return (1 + squares / df) ** -power * call("exp", level - log_size)
     if kind == "dirichlet_frozen":
         shapes = np.asarray(distribution.alpha, float)
         density = call("exp", gammaln(shapes.sum()) - gammaln(shapes).sum())
