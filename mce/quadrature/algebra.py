@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mce.language.expression.nodes import Constant, Expression, add
 from mce.quadrature.points import whole_power
@@ -50,6 +50,53 @@ def product(parts: Sequence[Expression]) -> Expression:
     while len(rest) > 1:
         rest = [math.prod(rest[i + 1 : i + 2], start=rest[i]) for i in range(0, len(rest), 2)]
     return rest[0] if rest else ONE
+
+
+def is_power(node: Expression) -> bool:
+    """Whether this has a constant exponent, or a constant base that is positive."""
+    if node.op != "pow":
+        return False
+    base, exponent = node.args
+    return exponent.op == "constant" or (base.op == "constant" and base.detail > 0)
+
+
+def with_one_exponential(
+    found: Iterator[tuple[Expression, float]],
+) -> list[tuple[Expression, float]]:
+    """With the exponentials as one, since their arguments may all but cancel."""
+    others, exponents = [], []
+    for base, power in found:
+        if base.op == "exp" and base.names:
+            exponents.append((base, power))
+        else:
+            others.append((base, power))
+    if len(exponents) < 2:
+        return others + exponents
+    terms = [
+        term if power == 1 else float(power) * term
+        for base, power in exponents
+        for term in (base.args[0].args if base.args[0].op == "add" else base.args)
+    ]
+    return [*others, (Expression("exp", (add(*terms),)), 1.0)]
+
+
+def powers_in(node: Expression, power: float) -> Iterator[tuple[Expression, float]]:
+    """Bases and exponents whose product has the size of this power of the node."""
+    op, args = node.op, node.args
+    if not node.names:
+        yield node, power
+    elif op in ("mul", "div"):
+        yield from powers_in(args[0], power)
+        yield from powers_in(args[1], power if op == "mul" else -power)
+    elif op in ("neg", "abs", "sqrt"):
+        yield from powers_in(args[0], power / 2 if op == "sqrt" else power)
+    elif op == "pow" and args[1].op == "constant":
+        if args[1].detail:
+            yield from powers_in(args[0], power * args[1].detail)
+    elif is_power(node):
+        yield Expression("exp", (args[1],)), power * math.log(args[0].detail)
+    else:
+        yield node, power
 
 
 def as_arithmetic(node: Expression) -> Expression | None:

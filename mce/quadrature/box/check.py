@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from mce.language.expression.nodes import Expression, add
+from mce.quadrature.algebra import powers_in
 from mce.quadrature.box.grid import NEGLIGIBLE, Axis, Box
 from mce.quadrature.box.pieces import (
     Pieces,
@@ -20,7 +21,6 @@ from mce.quadrature.box.pieces import (
 from mce.quadrature.domain import Domain
 from mce.quadrature.moments import Moments
 from mce.quadrature.polynomial import Expansion
-from mce.quadrature.verifier.enclosure import factors
 
 # By dimension: the nodes on a whole line, and else the panels and the nodes in each.
 _ON_A_LINE, _PANELS, _IN_A_PANEL = {1: 257, 2: 81}, {1: 8, 2: 1}, {1: 31, 2: 79}
@@ -39,7 +39,7 @@ def box_moments(
     domain: Domain, density: Expression, features: Sequence[Expression], tolerance: float
 ) -> tuple[Moments, Box] | None:
     """The moments and the box; None unless the density is of this kind, and a box will do."""
-    parts = list(factors(density, 1.0))
+    parts = list(powers_in(density, 1.0))
     if any(base.op != "exp" or power != 1 for base, power in parts):
         return None
     expressions = [*features, add(*[base.args[0] for base, _ in parts])]

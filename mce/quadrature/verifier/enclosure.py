@@ -8,15 +8,15 @@ seen, the value is in doubt there, and the doubt is carried up the tree.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mce.language.expression.nodes import Event, Expression, add
+from mce.language.expression.nodes import Event, Expression
 from mce.language.expression.operations import STEEP
 from mce.language.expression.ranges import Range
+from mce.quadrature.algebra import is_power, powers_in, with_one_exponential
 from mce.quadrature.intervals import enclose, operation_range
 from mce.quadrature.singularities import breaks, degree
 from mce.quadrature.verifier.interpolants import RESOLVED, Interpolants
@@ -68,7 +68,7 @@ class Enclosure:
         zero: Any = 0.0
         lo = hi = doubt = total = smooth = steady_hi = steady_lo = zero
         parts = []
-        for base, power in _gathered(factors(node, 1.0)):
+        for base, power in with_one_exponential(powers_in(node, 1.0)):
             if not base.names:
                 constant += power * self._cells.points.logs(base)[0]
                 continue
@@ -149,7 +149,7 @@ class Enclosure:
         if op == "log":
             return self._logarithm(node)
         is_product = op == "mul" and not any(map(cells.is_plain, args))
-        if op in ("exp", "div", "sqrt") or _is_power(node) or is_product:
+        if op in ("exp", "div", "sqrt") or is_power(node) or is_product:
             return self._from_logs(node)
         lo, hi = operation_range(node, [self.value(arg)[:2] for arg in args])
         if op in ("mul", "neg"):
@@ -302,47 +302,3 @@ def _scaled(doubt: Any, factor: Bounds) -> Any:
         return 0.0
     size = np.maximum(-factor.lo, factor.hi)
     return np.where((doubt > 0) & (size > 0), doubt * size, 0.0)
-
-
-def _is_power(node: Expression) -> bool:
-    """Whether this has a constant exponent, or a constant base that is positive."""
-    if node.op != "pow":
-        return False
-    base, exponent = node.args
-    return exponent.op == "constant" or (base.op == "constant" and base.detail > 0)
-
-
-def _gathered(found: Iterator[tuple[Expression, float]]) -> list[tuple[Expression, float]]:
-    """With the exponentials as one, since their arguments may all but cancel."""
-    others, exponents = [], []
-    for base, power in found:
-        if base.op == "exp" and base.names:
-            exponents.append((base, power))
-        else:
-            others.append((base, power))
-    if len(exponents) < 2:
-        return others + exponents
-    terms = [
-        term if power == 1 else float(power) * term
-        for base, power in exponents
-        for term in (base.args[0].args if base.args[0].op == "add" else base.args)
-    ]
-    return [*others, (Expression("exp", (add(*terms),)), 1.0)]
-
-
-def factors(node: Expression, power: float) -> Iterator[tuple[Expression, float]]:
-    op, args = node.op, node.args
-    if not node.names:
-        yield node, power
-    elif op in ("mul", "div"):
-        yield from factors(args[0], power)
-        yield from factors(args[1], power if op == "mul" else -power)
-    elif op in ("neg", "abs", "sqrt"):
-        yield from factors(args[0], power / 2 if op == "sqrt" else power)
-    elif op == "pow" and args[1].op == "constant":
-        if args[1].detail:
-            yield from factors(args[0], power * args[1].detail)
-    elif _is_power(node):
-        yield Expression("exp", (args[1],)), power * np.log(args[0].detail)
-    else:
-        yield node, power

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mce.language.expression.nodes import Expression
+from mce.quadrature.algebra import powers_in
 from mce.quadrature.mesh.cells import Mesh
 from mce.quadrature.mesh.gauss import closed
 from mce.quadrature.mesh.nodes import Nodes
@@ -16,7 +17,7 @@ from mce.quadrature.mesh.placement import FIRST_REACH, reframed, scanning_mesh, 
 from mce.quadrature.mesh.region import Region
 from mce.quadrature.mesh.tally import Tally, usable
 from mce.quadrature.singularities import is_plain
-from mce.quadrature.verifier.enclosure import Enclosure, factors, hidden_mass
+from mce.quadrature.verifier.enclosure import Enclosure, hidden_mass
 from mce.quadrature.verifier.interpolants import MeshInterpolants
 from mce.quadrature.verifier.underflow import LOG_UNDERFLOW
 
@@ -69,7 +70,7 @@ def tally(mesh: Mesh, integrand: Integrand) -> Tally:
 def _unsure(nodes: Nodes, density: Expression) -> Any:
     """Nodes at which a function is about to underflow, or a factor's rounding swamps the rest."""
     unsure: Any = np.False_
-    for base, _ in factors(density, 1.0):
+    for base, _ in powers_in(density, 1.0):
         if base.op == "apply":
             unsure = unsure | (nodes.logs(base)[0] < LOG_UNDERFLOW)
         elif base.op == "exp" and base.names and base is not density:

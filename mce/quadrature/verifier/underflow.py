@@ -8,13 +8,13 @@ from operator import mul
 import numpy as np
 
 from mce.language.expression.nodes import Expression
+from mce.quadrature.algebra import powers_in
 from mce.quadrature.mesh.cells import Mesh
 from mce.quadrature.mesh.gauss import closed
 from mce.quadrature.mesh.nodes import Nodes
 from mce.quadrature.mesh.tally import usable
 from mce.quadrature.points import Points, Split
 from mce.quadrature.preparing import ONE
-from mce.quadrature.verifier.enclosure import factors
 
 # A Python function's values below this are about to underflow, and say nothing of what follows.
 LOG_UNDERFLOW = -690.0
@@ -32,7 +32,7 @@ def may_come_back(mesh: Mesh, integrand: Expression) -> bool:
 
     That is so for a lognormal's pdf times exp(x). It shows nothing, but forbids an answer.
     """
-    found = list(factors(integrand, 1.0))
+    found = list(powers_in(integrand, 1.0))
     functions = [base**power for base, power in found if base.op == "apply"]
     if not functions:
         return False
