@@ -19,7 +19,7 @@ from mce.quadrature.box.pieces import coefficients_of, pieces_of
 from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.region import Frame
 from mce.quadrature.mesh_rule import TOLERANCES, MeshRule
-from mce.quadrature.polynomial import Expansion
+from mce.quadrature.polynomial import Expansion, Polynomial
 from mce.quadrature.preparing import ONE
 from mce.quadrature.verifier.density import MeshDensity
 
@@ -178,7 +178,8 @@ def _stated_moments(
     name: str, origin: float, features: Sequence[Expression], targets: np.ndarray, degree: int
 ) -> list[float]:
     """The means of a variable's powers about the origin, from the first; nan unless stated."""
-    expansion, found = Expansion.about([name], [origin], degree=degree), {}
+    expansion = Expansion.about([name], [origin], degree=degree)
+    found: dict[int, tuple[Polynomial, float]] = {}
     for feature, target in zip(features, targets.tolist()):
         terms = len(found) < degree and feature.names == {name} and expansion(feature)
         if terms and (power := max([len(key) for key in terms if terms[key]], default=0)):
