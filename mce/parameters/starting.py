@@ -12,7 +12,7 @@ import numpy as np
 from mce.compiling.model import Model
 from mce.errors import Error, InfeasibleError, InputError, SolverError
 from mce.language.evaluation.values import evaluate_constant
-from mce.language.expression.nodes import Parameter, Variable
+from mce.language.expression.nodes import Expression, Parameter, Variable
 from mce.language.lowering.parts import Row
 from mce.language.statements.constraints import Comparison
 from mce.language.statements.margins import Margin
@@ -145,7 +145,7 @@ def _fitted(misses: Callable[..., Array], best: Array) -> Array:
 def _locations(profile: Profile, prior: Measure) -> list[float]:
     """The prior means of the variables that share a statement with a parameter."""
     rows = [p for each in profile.model.statements for p in each.parts if isinstance(p, Row)]
-    rows = [row for row in rows if row.feature.parameters or getattr(row.lower, "parameters", ())]
+    rows = [row for row in rows if row.feature.parameters or isinstance(row.lower, Expression)]
     names = {name for row in rows for name in row.feature.names}
     found = []
     for name in sorted(names)[:8]:
