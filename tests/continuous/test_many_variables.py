@@ -272,3 +272,11 @@ def test_a_claim_that_differs_only_between_the_nodes():
     notch = "(abs(x - 0.4) < 1e-3) * (4*(abs(x - 0.4) < 5e-4) - 2) * (y + z - 1)/2"
     assert problem.check("1").holds
     assert problem.check(f"1 + {notch}").distance == approx(2e-3 / 6, rel=0.05)
+
+
+def test_a_long_sum_is_measured_against_its_own_spread():
+    shares = [Continuous(f"x{i}", 0, 1) for i in range(400)]
+    found = Problem(Space(*shares), [E(sum(shares)) == 120]).solve(method="newton")
+    assert "the limit is" not in " ".join(str(found).split())
+    rate = found.multipliers[0]
+    assert -1 / np.expm1(-rate) - 1 / rate == approx(0.3, rel=1e-10)

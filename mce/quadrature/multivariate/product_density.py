@@ -127,7 +127,10 @@ class ProductDensity(JointDensity):
             centred = [splits[row][at] - float(means[at, row]) for row in rows]
             sizes[at, rows] = part.moments(centred).sizes if rows else ()
         total, mass = means.sum(axis=0), sign * super().mass
-        return Moments(mass, total, np.maximum(sizes.max(axis=0), abs(total)), error, negative)
+        # By Khintchine's inequality it is also at least their Euclidean norm over √8.
+        pooled = np.where(shared, np.hypot.reduce(sizes, axis=0) / 8**0.5, 0.0)
+        least = np.max([sizes.max(axis=0), pooled, abs(total)], axis=0)
+        return Moments(mass, total, least, error, negative)
 
     def mean(self, feature: Expression) -> float:
         if not feature.names:
