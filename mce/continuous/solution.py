@@ -82,8 +82,7 @@ class ContinuousSolution(Solution):
 
     def pdf(self, *coordinates: Any) -> Any:
         """The density; 0 outside the region."""
-        with np.errstate(over="ignore"):
-            return np.exp(self.logpdf(*coordinates))
+        return self._density.pdf(*coordinates)
 
     def marginal(self, variable: Variable | str) -> Any:
         """One variable's distribution, with `pdf`, `cdf`, `sf`, `ppf` and `isf`."""

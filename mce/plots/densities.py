@@ -89,8 +89,7 @@ class Densities:
         if self._is_claim(layer):
             values[inside] = values_on(Sample(points), layer, self.solution.params, "claim")
         else:
-            with np.errstate(over="ignore"):
-                values[inside] = np.exp(layer.logpdf(*points.values()))
+            values[inside] = layer.pdf(*points.values())
         return np.where(np.isinf(values), np.nan, values)
 
     def _inside(self, grid: dict[str, Array]) -> Array:

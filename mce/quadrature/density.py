@@ -166,6 +166,10 @@ class Density(ABC):
         """The logarithm of the density; -inf outside the domain."""
         return log_density(self.domain, self.expression, coordinates) - self.log_mass
 
+    def pdf(self, *coordinates: Any) -> Any:
+        with np.errstate(over="ignore"):
+            return np.exp(self.logpdf(*coordinates))
+
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Independent draws, a row per variable."""
         with np.errstate(all="ignore"):

@@ -55,8 +55,9 @@ def test_normal_marginals_and_a_correlation():
     assert found.entropy == approx(truth.entropy(), rel=1e-10)
     assert found.evaluate("P((x > 1) & (y > 0))") == approx(0.25 + np.arcsin(0.8) / (2 * np.pi))
     assert found.evaluate("E(exp(y**2))") == np.inf
-    with pytest.raises(mce.SolverError, match="too far out"):
-        found.evaluate("E(x, given=y > 25)")
+    for edge in (37.2, 45):
+        with pytest.raises(mce.SolverError, match="too far out"):
+            found.evaluate(f"E(x, given=y > {edge})")
 
 
 def test_a_claim_with_another_marginal_fails_that_statement():
@@ -220,8 +221,9 @@ def test_a_tail_whose_masses_leave_the_floats():
 
 def test_a_peak_in_the_far_tail_counts_in_a_query():
     found = pinned([NORMAL, NORMAL], ["Corr(x, y) == 0.5"]).solve(method="newton")
-    with pytest.raises(mce.SolverError, match="too far out"):
-        found.evaluate("E(y**2 * (1 + 1e60*exp(-1e4*(x - 14)**2)))")
+    centre, variance = 14 * 2e4 / (1 + 2e4), 1 / (1 + 2e4)  # of the peak times the normal density
+    peak = np.sqrt(variance) * np.exp(-14 * centre / 2) * (0.75 + (centre**2 + variance) / 4)
+    assert found.evaluate("E(y**2 * (1 + 1e60*exp(-1e4*(x - 14)**2)))") == approx(1 + 1e60 * peak)
 
 
 def test_the_conic_engine_alone_on_infinite_ranges():
@@ -238,3 +240,52 @@ def test_a_marginal_with_strong_poles():
     """A hundredth of its mass lies where x rounds to 1."""
     found = pinned([stats.beta(0.1, 0.1), UNIFORM], ["Corr(x, y) == 0.5"], 0, 1).solve()
     assert found.evaluate("Corr(x, y)") == approx(0.5, rel=1e-9)
+
+
+@pytest.fixture(scope="module", params=["both pinned", "one pinned"])
+def normal_pair(request):
+    if request.param == "both pinned":
+        return pinned([NORMAL, NORMAL], ["Corr(x, y) == 0.6"]).solve()
+    return pinned([NORMAL, None], ["E(y) == 0", "E(y**2) == 1", "E(x*y) == 0.6"]).solve()
+
+
+def test_the_density_far_into_the_tails(normal_pair):
+    x, y = np.array([[0, 9, 10, 12, 12, 0, 20, 30], [1, 9, -3, 12, -12, 14, 15, -30]])
+    logs = stats.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]]).logpdf(np.c_[x, y])
+    assert normal_pair.logpdf(x, y) == approx(logs, abs=1e-6)
+    assert np.log(normal_pair.pdf(12, 12)) == approx(logs[3], abs=1e-6)
+
+
+def test_queries_far_into_the_tails(normal_pair):
+    mills = NORMAL.pdf(12) / NORMAL.sf(12)
+    assert normal_pair.evaluate("E(y, given=x > 12)") == approx(0.6 * mills, rel=1e-8)
+    strip = normal_pair.evaluate("P((x > 12) & (x < 12.01) & (y > 0))")
+    assert strip / (NORMAL.sf(12) - NORMAL.sf(12.01)) == approx(1)
+    assert normal_pair.evaluate("P(x**2 + y**2 < 0)") == 0
+
+
+def test_a_logarithm_past_every_rule_is_refused():
+    found = pinned([NORMAL, NORMAL], ["Corr(x, y) == 0.2"]).solve()
+    assert found.pdf(50, 50) == 0
+    with pytest.raises(mce.SolverError, match="at x = 50, y = 50"):
+        found.logpdf([0, 50], [1, 50])
+
+
+def test_a_feature_that_is_undefined_or_outgrows_the_tails():
+    stated, wild = ["Corr(x, y) == 0.3"], "E(y**2 * exp(1e-6 * x**4))"
+    with pytest.raises(mce.InputError, match="undefined"):
+        pinned([NORMAL, NORMAL], stated).solve().evaluate("E(x * log(y))")
+    with pytest.raises(mce.SolverError):
+        pinned([NORMAL, NORMAL], [*stated, f"{wild} <= 5"]).solve()
+
+
+def test_both_ends_of_a_wedge():
+    x, y = Continuous("x", 0), Continuous("y", 0)
+    found = Problem(Space(x, y, where="y < x"), [Marginal(x) == stats.gamma(2)]).solve()
+    places = np.array([1e-30, 1e-15, 1e-10, 3, 70])
+    assert found.logpdf(places, 0.99 * places) == approx(-places, abs=1e-6)
+    assert found.logpdf(70, 71) == -np.inf
+    free = found.marginal("y")
+    assert free.support == (0, np.inf) and list(free.ppf([0, 1])) == [0, np.inf]
+    assert np.log([free.sf(60), free.pdf(60)]) == approx([-60, -60], abs=1e-7)
+    assert free.isf(np.exp(-70)) == approx(70)

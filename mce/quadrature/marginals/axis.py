@@ -21,8 +21,8 @@ _NEAREST = np.exp(-280.0)
 _GEOMETRIC = 3.0
 # A marginal's tail is followed at least until this much is left, so that rare events keep digits.
 FAINT = 1e-22
-# No node gets less mass than e to this power, so that products of masses stay within the floats.
-_LOG_LEAST = -100.0
+# No node gets less than this share of that, so that products of masses stay within the floats.
+_LEAST = 1e-22
 # A tail is probed at these multiples of the rim's distance.
 _PROBES = np.exp(np.linspace(0.0, 3.0, 100))
 
@@ -44,6 +44,7 @@ class Axis:
     panels: np.ndarray
     has_pole: bool = False  # whether a feature or the prior has one in this variable
     order: int = ORDER
+    faint: float = FAINT  # how much of a marginal's tail may be left out
 
     def __len__(self) -> int:
         return len(self.panels) * self.order
@@ -108,7 +109,8 @@ class Axis:
             return np.zeros(len(self))
         points = Points({self.name: Split(self.nodes[0], 0.0, self.nodes[1])})
         logs = points.logs(self.marginal.expression)[0] - self.marginal.log_mass
-        return np.maximum(np.where(logs < np.inf, logs, -np.inf), _LOG_LEAST - self.nodes[2])
+        least = np.log(_LEAST * self.faint) - self.nodes[2]
+        return np.maximum(np.where(logs < np.inf, logs, -np.inf), least)
 
     @property
     def panel_masses(self) -> np.ndarray:
@@ -117,9 +119,8 @@ class Axis:
     @property
     def is_empty(self) -> np.ndarray:
         """Which panels lie on an arm to which the marginal gives no mass."""
-        return (
-            np.bincount(self.arm, self.panel_masses > 2 * ORDER * np.exp(_LOG_LEAST))[self.arm] == 0
-        )
+        has_mass = self.panel_masses > 2 * ORDER * _LEAST * self.faint
+        return np.bincount(self.arm, has_mass)[self.arm] == 0
 
     @cached_property
     def log_total(self) -> float:
@@ -140,7 +141,7 @@ class Axis:
         if self.marginal is None:
             return -np.inf, np.inf
         (near, far), signs = self._edges().T, self.arms[self.arm, 2]
-        is_faint = self.at_pole & (self.panel_masses < FAINT)
+        is_faint = self.at_pole & (self.panel_masses < self.faint)
         is_rim = np.isin(np.arange(len(near)), self.rim)
         lows = is_rim & (signs < 0) | is_faint & (signs > 0) & (near <= far.min())
         highs = is_rim & (signs > 0) | is_faint & (signs < 0) & (near >= far.max())
@@ -181,7 +182,7 @@ class Axis:
         """A light tail falls far faster than a power, so it is first followed only this far."""
         anchors, units = (part[self.rim, None] for part in self._units(self.cuts))
         offsets = units * self.panels[self.rim, 2:] * _PROBES
-        is_faint = marginal.logpdf(anchors + offsets) + np.log(abs(offsets)) < np.log(FAINT)
+        is_faint = marginal.logpdf(anchors + offsets) + np.log(abs(offsets)) < np.log(self.faint)
         return np.where(is_faint[:, 0], np.inf, np.where(is_faint, _PROBES, np.inf).min(axis=1))
 
     def refined(self, flags: Any = False, strides: Any = 1.0, dropped: Any = False) -> Axis:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from mce.quadrature.marginals.axis import ORDER, Axis
+from mce.quadrature.marginals.axis import FAINT, ORDER, Axis
 from mce.quadrature.marginals.grid import PinnedGrid
 
 # The relative error in a panel or a line of nodes, however rare: with few nodes, and with more.
 _FINE, _COARSE, _FEW_NODES = 1e-9, 1e-3, 260
-# A panel or a line with less mass than this need not be resolved.
-_RARE = 1e-30
+# A panel or a line need not be resolved if it has less than this share of a faint tail's mass.
+_RARE = 1e-8
 # The ridge must be followed as far as its nodes have this share, with so many nodes to its width.
 _COUNTS, _PER_WIDTH = 1e-13, 2.5
 
@@ -45,22 +45,23 @@ class PinnedEstimate:
         return float(sum(axis.tails(p)[0].sum() for axis, p in zip(self._axes, self._profiles)))
 
     def refined(self, tolerance: float) -> list[Axis]:
-        is_small, axes = max(map(len, self._axes)) < _FEW_NODES, []
-        allowed = max(_FINE if is_small else _COARSE, tolerance)
+        is_fine = max(map(len, self._axes)) < _FEW_NODES or self._axes[0].faint < FAINT
+        allowed, axes = max(_FINE if is_fine else _COARSE, tolerance), []
         for at, axis in enumerate(self._axes):
             flags = (self._shares[at] > tolerance / 4) | (self._relative[at] > allowed)
             strides = axis.strides(self._profiles[at], tolerance / 4)
             if axis.marginal is None:  # every row must end within the panels, however rare
                 strides = np.maximum(strides, axis.strides(self._conditionals(), allowed))
             # With many nodes, none can be spared for rare events.
-            is_tight = axis.marginal is not None and not is_small and flags.any()
+            is_tight = axis.marginal is not None and not is_fine and flags.any()
             dropped = is_tight and axis.negligible(self._profiles[at], tolerance / 40)
             axes.append(axis.refined(flags, strides, dropped))
         return axes
 
     def _conditionals(self) -> np.ndarray:
         """The most that any row gives to each column."""
-        return (self.masses / (self.masses.sum(axis=1, keepdims=True) + _RARE)).max(axis=0)
+        rows = self.masses.sum(axis=1, keepdims=True) + _RARE * self._axes[0].faint
+        return (self.masses / rows).max(axis=0)
 
     @property
     def nodes_needed(self) -> float:
@@ -76,10 +77,10 @@ class PinnedEstimate:
 
 def _relative(axis: Axis, other: Axis, errors: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """Each panel's error as a share of a pinned line across it, or of its own pinned mass."""
-    worst = np.zeros(len(axis.panels))
+    worst, rare = np.zeros(len(axis.panels)), _RARE * axis.faint
     if other.marginal:
-        worst = (errors / (masses.sum(axis=0) + _RARE)).max(axis=1)
+        worst = (errors / (masses.sum(axis=0) + rare)).max(axis=1)
     if axis.marginal:
         held = masses.sum(axis=1).reshape(-1, ORDER).sum(axis=1)
-        worst = np.maximum(worst, errors.sum(axis=1) / (held + _RARE) * axis.is_inner)
+        worst = np.maximum(worst, errors.sum(axis=1) / (held + rare) * axis.is_inner)
     return worst

@@ -12,7 +12,7 @@ import numpy as np
 from mce.errors import SolverError
 from mce.language.expression.nodes import Constant, Expression, Variable
 from mce.language.usage_errors import brief
-from mce.quadrature.marginals.axis import FAINT, Axis
+from mce.quadrature.marginals.axis import Axis
 from mce.quadrature.mesh.first_frame import guess_frame
 from mce.quadrature.mesh.placement import marked, plain_frame, transposed
 from mce.quadrature.mesh.region import Frame, Region
@@ -108,6 +108,12 @@ class PinnedGrid:
 
     def of_order(self, *orders: int) -> PinnedGrid:
         return self.on([replace(axis, order=order) for axis, order in zip(self.axes, orders)])
+
+    def following(self, faint: float) -> PinnedGrid:
+        """With the marginals' tails followed until so much is left."""
+        axes = [replace(axis, faint=faint) for axis in self.axes]
+        # A factor may have a pole at a cut, where the region narrows to a point.
+        return self.on([_covering(a.refined(~a.is_inner)) if a.marginal else a for a in axes])
 
     @cached_property
     def _columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -212,8 +218,8 @@ def _covering(axis: Axis) -> Axis:
         masses = np.exp(axis.log_masses + axis.log_total)
         entropies = masses * (1 + (axis.log_density - masses @ axis.log_density) ** 2)
         flags = axis.errors(entropies)[:, 0] > _FIRST_ERROR
-        flags |= axis.at_pole & (axis.panel_masses > FAINT)
-        if (better := axis.refined(flags, axis.strides(masses, FAINT))) is axis:
+        flags |= axis.at_pole & (axis.panel_masses > axis.faint)
+        if (better := axis.refined(flags, axis.strides(masses, axis.faint))) is axis:
             break
         axis = better
     return axis if axis.is_empty.all() else axis.refined(dropped=axis.is_empty)

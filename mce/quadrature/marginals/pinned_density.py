@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from mce.errors import SolverError
+from mce.language.expression.literals import as_floats
 from mce.language.expression.nodes import Constant, Expression, Variable
 from mce.language.expression.trees import substitute, walk
 from mce.language.usage_errors import brief
-from mce.quadrature.algebra import terms
-from mce.quadrature.marginals.axis import Curve
+from mce.quadrature.algebra import factors, product, terms
+from mce.quadrature.density import log_density
+from mce.quadrature.marginals.axis import Axis, Curve
+from mce.quadrature.marginals.free_marginal import FreeMarginal
 from mce.quadrature.marginals.grid import PinnedGrid
 from mce.quadrature.mesh.placement import plain_frame
 from mce.quadrature.mesh.region import Frame
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.rule import Density, Domain, Moments, prepare
-from mce.quadrature.singularities import may_have_peak
+from mce.quadrature.singularities import critical, may_have_peak
 from mce.quadrature.verifier.density import MeshDensity
 
 # No node of this order is one of the solving rule's, or of the factors' series.
@@ -29,6 +32,10 @@ _CHECKING_ORDER = 21
 _TAIL_ORDER, _TAIL_STRIDES = 8, np.exp([0.05, 0.25, 1.0, 4.0, 16.0, 36.0, 72.0])
 # A query may rest this much on those tails, where only the marginals are right.
 _OUTSIDE = 1e-8
+# A mean that is smaller than this may come back as 0.
+_NEGLIGIBLE = 1e-290
+# The error that the density's logarithm may have at a point.
+_POINTWISE = 1e-6
 _TOLERANCE = 1e-11
 
 
@@ -36,11 +43,19 @@ class PinnedDensity(JointDensity):
     """Means come from the rule for any two variables, which knows nothing of the marginals.
 
     The formula is the stated marginals times a dependence. Past the last panels, where no mass
-    that could be measured lies, the dependence stays as it is at their edge.
+    that could be measured lies, the dependence stays as it is at their edge. A question about
+    those tails goes to a density whose panels reach further, which `deepen` finds from the kernel.
     """
 
-    def __init__(self, domain: Domain, formula: Expression, grid: PinnedGrid) -> None:
+    def __init__(
+        self,
+        domain: Domain,
+        formula: Expression,
+        grid: PinnedGrid,
+        deepen: Callable[[Domain, PinnedGrid, Expression], PinnedDensity | None],
+    ) -> None:
         self._grid, self._formula, self._stated = grid, formula, dict(domain.marginals)
+        self._deepen = deepen
         spans = {axis.name: axis.span for axis in grid.axes}
         edges = {name: _clipped(name, *span) for name, span in spans.items()}
         (x, y), origin = edges, grid.origin
@@ -68,6 +83,12 @@ class PinnedDensity(JointDensity):
         frame = Frame(tuple(centres), tuple(scales))
         return MeshDensity(domain, expression, _TOLERANCE, frame=frame)
 
+    @cached_property
+    def deeper(self) -> PinnedDensity | None:
+        kernel = product([part for part in factors(self._formula.args[1]) if not _curves(part)])
+        with np.errstate(all="ignore"):
+            return self._deepen(self.domain, self._grid, kernel)
+
     @property
     def log_mass(self) -> float:
         return self._within.log_mass
@@ -92,36 +113,100 @@ class PinnedDensity(JointDensity):
         """Roughly, the integrals of their absolute values past the panels."""
         if self._within.domain.ends == self.domain.ends:
             return np.zeros(len(features))
-        if any(map(may_have_peak, features)):  # it could lie between the nodes
-            x, y = (Variable(name) for name in self.domain.names)
-            (left, right), (bottom, top) = self._within.domain.ends
-            outside = prepare((x < left) | (x > right) | (y < bottom) | (y > top))
-            return self._whole.moments([outside * feature for feature in features]).sizes
         axes = list(self._grid.axes)
         for stride in _TAIL_STRIDES:
             axes = [axis.refined(axis.at_pole, stride) if axis.marginal else axis for axis in axes]
         grid = self._grid.on(axes).of_order(_TAIL_ORDER, _TAIL_ORDER)
-        points, masses = grid.points(), np.exp(grid.log_masses(self.expression))
+        points, logs = grid.points(), grid.log_masses(self.expression)
         rows, columns = (points.columns[axis.name] for axis in axes)
         (left, right), (bottom, top) = (axis.span for axis in self._grid.axes)
-        kept = ((rows < left) | (rows > right) | (columns < bottom) | (columns > top)) & (
-            masses > 0
+        is_far, masses = (rows < left) | (rows > right), np.exp(logs)
+        kept = is_far | (columns < bottom) | (columns > top)
+        # A feature may outgrow a mass that underflows, but there its own overflow shows nothing.
+        products = (points.logs(feature)[0] + logs for feature in features)
+        sizes = np.array(
+            [np.exp(p).sum(where=kept & ((p < np.inf) | (masses > 0))) for p in products]
         )
-        return np.array([abs(points.number(f) * masses).sum(where=kept) for f in features])
+        # The columns are the solver's, so they count only if they find the mass that is stated.
+        stated = np.exp(grid.axes[0].log_masses[is_far.ravel()])
+        is_lost = masses.sum(where=is_far) < stated.sum(where=stated > _OUTSIDE * axes[0].faint) / 4
+        if is_lost or any(map(may_have_peak, features)):  # a peak could lie between the nodes
+            return np.maximum(sizes, self._in_tails_by_mesh(features))
+        return sizes
+
+    def _in_tails_by_mesh(self, features: Sequence[Expression]) -> np.ndarray:
+        x, y = (Variable(name) for name in self.domain.names)
+        (left, right), (bottom, top) = self._within.domain.ends
+        outside = prepare((x < left) | (x > right) | (y < bottom) | (y > top))
+        return self._whole.moments([outside * feature for feature in features]).sizes
 
     @cached_property
+    def _misses(self) -> list[tuple[Axis, np.ndarray, np.ndarray]]:
+        """Each pinned axis with other nodes, their stated masses, and how those are missed."""
+        grid, found = self._grid.of_order(_CHECKING_ORDER, _CHECKING_ORDER), []
+        masses = np.exp(grid.log_masses(self._formula))
+        for at, axis in enumerate(grid.axes[: len(self._stated)]):
+            stated = np.exp(axis.log_masses + axis.log_total)
+            found.append((axis, stated, masses.sum(axis=1 - at) - stated))
+        return found
+
+    @property
     def marginal_misses(self) -> tuple[float, float]:
         """The greatest ∫|marginal − stated|, and what the misses add to the duality gap."""
-        grid, residual, gap = self._grid.of_order(_CHECKING_ORDER, _CHECKING_ORDER), 0.0, 0.0
-        masses = np.exp(grid.log_masses(self._formula))
-        curves = [node.detail for node in walk(self._formula) if isinstance(node.detail, Curve)]
-        for at, (axis, curve) in enumerate(zip(grid.axes, curves)):
-            stated = np.exp(axis.log_masses + axis.log_total)
-            misses = masses.sum(axis=1 - at) - stated
+        residual = gap = 0.0
+        for (axis, stated, misses), curve in zip(self._misses, _curves(self._formula)):
             residual = max(residual, abs(misses).sum() + abs(np.expm1(axis.log_total)))
-            factors = curve(axis.values) + axis.log_density
-            gap += abs(misses @ (factors - factors @ stated))
+            logs = curve(axis.values) + axis.log_density
+            gap += abs(misses @ (logs - logs @ stated))
         return float(residual), float(gap)
+
+    @cached_property
+    def left_out(self) -> float:
+        """Roughly, the probability of the tails past the panels."""
+        with np.errstate(all="ignore"):
+            return float(self._in_tails([Constant(1.0)])[0])
+
+    def logpdf(self, *coordinates: Any) -> Any:
+        logs, is_known = self._at_points(coordinates)
+        if not is_known.all():
+            point = [np.broadcast_to(x, logs.shape)[~is_known][0] for x in coordinates]
+            where = ", ".join(f"{name} = {x:.6g}" for name, x in zip(self.domain.names, point))
+            raise _too_far(f"The logarithm of the density at {where}")
+        return logs[()]
+
+    def pdf(self, *coordinates: Any) -> Any:
+        """Where its logarithm cannot be found it is negligible, and that of the deepest rule."""
+        with np.errstate(over="ignore"):
+            return np.exp(self._at_points(coordinates)[0])[()]
+
+    def _at_points(self, coordinates: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The logarithms, and which are known: those that are sure, or the same when deeper."""
+        logs = np.array(super().logpdf(*coordinates))
+        columns = [np.broadcast_to(as_floats(x), logs.shape) for x in coordinates]
+        with np.errstate(all="ignore"):
+            if not (is_known := np.array(self._is_sure(columns))).all():
+                # The factors have no zeros, so those of the formula hold anywhere.
+                plain = log_density(self.domain, self._formula, columns)
+                logs = np.where(np.isfinite(plain), logs, plain)
+                is_known |= ~np.isfinite(plain)
+            if not is_known.all() and self.deeper is not None:
+                doubted = ~is_known
+                deeper, is_sure = self.deeper._at_points([x[doubted] for x in columns])
+                is_known[doubted] = is_sure | (abs(deeper - logs[doubted]) < _POINTWISE)
+                logs[doubted] = deeper
+        return logs, is_known
+
+    def _is_sure(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        """The tails that are left out spoil a factor by about their share of the mass near it."""
+        errors: Any = 0.0
+        for axis, stated, misses in self._misses:
+            x, order = columns[self.domain.names.index(axis.name)], axis.values.argsort()
+            errors = errors + np.interp(x, axis.values[order], abs(misses / stated)[order])
+            reach = np.minimum(x - axis.span[0], axis.span[1] - x).clip(0, axis.scale)
+            near = np.exp(self._stated[axis.name].logpdf(x)) * reach
+            share = self.left_out / near if len(self._stated) == 2 else 0.0
+            errors = errors + np.where(near > _OUTSIDE * axis.faint, share, np.inf)
+        return errors < _POINTWISE
 
     def mean(self, feature: Expression) -> float:
         if len(feature.names) == 1 and (name := min(feature.names)) in self._stated:
@@ -130,18 +215,31 @@ class PinnedDensity(JointDensity):
         if len(parts) > 1 and all(len(part.names) < 2 for part in parts):
             return sum(self.mean(part) if part.names else float(part) for part in parts)
         (tails,) = self._in_tails([feature])
-        if tails and not tails <= _OUTSIDE * self._within.moments([feature]).sizes[0]:
-            raise SolverError(
-                f"The mean of {brief(feature)} rests on tails that are too far out for the joint "
-                "density to be known there."
-            )
-        return self._within.expect(feature)
+        size = self._within.moments([feature]).sizes[0] if self.left_out else np.inf
+        if _OUTSIDE * size < self.left_out and critical([feature]):  # an event between the nodes
+            (tails,) = self._in_tails_by_mesh([feature])
+        if np.isnan(tails):
+            self._whole.expect(feature)  # it says so if the feature is undefined
+        if tails <= _OUTSIDE * size + _NEGLIGIBLE or not size < np.inf:
+            return self._within.expect(feature)
+        if self.deeper is None:
+            raise _too_far(f"The mean of {brief(feature)}")
+        return self.deeper.mean(feature)
 
     def within(self, event: Expression) -> Density | None:
-        return self._by_ratio(event)
+        given = self._by_ratio(event)
+        is_lost = given is None or given.log_mass < np.log(_NEGLIGIBLE / _OUTSIDE**2)
+        if is_lost and self._whole.within(event) is not None:
+            raise _too_far(f"A mean given {brief(event)}")
+        return given
 
     def _marginal(self, name: str) -> Any:
-        return self._stated.get(name, self._within).marginal(name)
+        if name in self._stated:
+            return self._stated[name].marginal(name)
+        within, scale = self._within.marginal(name), self._grid.axes[1].scale
+        is_cut_short = within.support != self.domain.ends[self.domain.names.index(name)]
+        support = (self._whole.marginal(name) if is_cut_short else within).support
+        return FreeMarginal(self, within, support, self.left_out / _OUTSIDE, scale)
 
     def at_nodes(self, feature: Expression) -> tuple[np.ndarray, np.ndarray]:
         return self._within.at_nodes(feature)
@@ -157,6 +255,19 @@ class PinnedDensity(JointDensity):
 
     def distance(self, other: Any) -> float:
         return self._within.distance(other)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "deeper"}
+
+
+def _curves(formula: Expression) -> list[Curve]:
+    return [node.detail for node in walk(formula) if isinstance(node.detail, Curve)]
+
+
+def _too_far(what: str) -> SolverError:
+    return SolverError(
+        f"{what} rests on tails that are too far out for the joint density to be known there."
+    )
 
 
 def _clipped(name: str, lo: float, hi: float) -> Expression:

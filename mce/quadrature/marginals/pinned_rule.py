@@ -26,11 +26,15 @@ from mce.quadrature.marginals.estimate import PinnedEstimate
 from mce.quadrature.marginals.grid import PinnedGrid
 from mce.quadrature.marginals.pinned_density import PinnedDensity
 from mce.quadrature.rule import Domain
+from mce.solvers.newton.scaling import scale
 
 # Scaling a table with this many nodes on a side takes a few tenths of a second.
 _MOST_NODES = 1_300
 # Interpolation needs twice the nodes that integration does.
 _CURVE_ORDER = 2 * ORDER
+# Each deeper rule leaves out this power of the last one's tail, while that is well within floats.
+_DEEPER, _DEEPEST = 1.8, 1e-235
+_MOST_ROUNDS = 24
 _TOO_MANY = (
     "Meeting the marginals to 1e-10 would take too many nodes: one variable follows the other too "
     "closely, or too far into a heavy tail. State a rank correlation in place of a plain one, or a "
@@ -150,4 +154,25 @@ class PinnedRule(Rule):
                 )
 
     def independent(self, expression: Expression, tolerance: float | None = None) -> PinnedDensity:
-        return PinnedDensity(self.domain, expression, self.grid)
+        return PinnedDensity(self.domain, expression, self.grid, _deepened)
+
+
+def _deepened(domain: Domain, grid: PinnedGrid, kernel: Expression) -> PinnedDensity | None:
+    """The kernel scaled to the marginals further into their tails; None if no rule will do."""
+    if (faint := grid.axes[0].faint ** _DEEPER) < _DEEPEST:
+        return None
+    rule = PinnedRule(domain, grid.following(faint))
+    for _ in range(_MOST_ROUNDS):
+        if np.prod(rule.shape) > _MOST_NODES**2:
+            break
+        logs, (first, second) = rule.grid.log_masses(kernel), rule.axes
+        columns = second.log_masses if second.marginal else None
+        found = scale(logs, first.log_masses, columns, rule.start())
+        if found.is_met and second.marginal:
+            rule.known = second, found.beta
+        estimate = rule.estimate(logs[:0], logs + np.add.outer(found.alpha, found.beta))
+        if (better := rule._on(estimate.refined(rule.tolerance))) is None:
+            formula = rule.matched(kernel, found.alpha, found.beta)
+            return rule.independent(formula) if found.is_met else None
+        rule = better
+    return None
