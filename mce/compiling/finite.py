@@ -68,7 +68,7 @@ def compile_finite(
     With `groups`, the program has one outcome for each, if the prior allows.
     """
     pieces = pieces_of(model.statements)
-    if isinstance(model.space, Sample):
+    if isinstance(model.space, Sample) and model.space.table.is_watched:
         model.space.require_unchanged(names_in(pieces), averaged_in(pieces) if batch == 1 else ())
     merging = None if groups is None else groups.weighed(model, params, batch)
     ground = merging.ground(params) if merging else Ground(model.space, params)
@@ -110,12 +110,16 @@ def compile_measuring(
 
 def caps_of(model: Model, params: Params) -> dict[int, tuple[float, float]]:
     """The bounds of each Ratio, by position."""
+    if not model.has(Caps):
+        return {}
     found = [(s, s.parts[0]) for s in model.statements]
     return {s.position: _caps(part, s, params) for s, part in found if type(part) is Caps}
 
 
 def sets_of(model: Model, ground: Ground) -> list[tuple[int, ConvexSet]]:
     """The constraints that only CVXPY can state, each with its statement's position."""
+    if not model.has(Custom):
+        return []
     return [
         (statement.position, _set(part, statement, ground))
         for statement in model.statements

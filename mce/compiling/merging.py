@@ -159,8 +159,8 @@ def _repeating_columns(model: Model, scope: Sample) -> list[str]:
             names.update(dict.fromkeys(part.names))
             continue
         for name in sorted(part.feature.names - names.keys()):
-            some = scope.table.column(name).values[:: scope.size // _PROBED + 1]
-            if len(set(some.tolist())) > 0.9 * len(some) or 2 ** len(names) > scope.size:
+            some = scope.table.column(name).values[:: scope.size // _PROBED + 1].tolist()
+            if len(set(some)) > 0.9 * len(some) or 2 ** len(names) > scope.size:
                 return []
             names[name] = None
         # A user's function may depend on the whole column.

@@ -82,10 +82,14 @@ class Model:
         statements = lower(constraints, *_context(self.space, self.marginal_mean))
         return replace(self, constraints=constraints, statements=statements)
 
+    def has(self, kind: type) -> bool:
+        """Whether some statement comes down to a part of this type."""
+        return kind in self._kinds
+
     @property
     def is_linear(self) -> bool:
         """Whether the statements are one program for Newton: no Convex, and no free mean."""
-        return not (Custom in self._kinds or self.has_free_mean)
+        return not (self.has(Custom) or self.has_free_mean)
 
     @property
     def has_free_mean(self) -> bool:
@@ -93,7 +97,7 @@ class Model:
 
     @property
     def quickest_method(self) -> str:
-        return "auto" if Custom in self._kinds else "newton"
+        return "auto" if self.has(Custom) else "newton"
 
     def require_linear(self, operation: str) -> None:
         for statement in self.statements:

@@ -48,9 +48,14 @@ class DataTable:
         return (self.size,)
 
     @property
+    def is_watched(self) -> bool:
+        """Whether some data is read in place, where the user may still change it."""
+        return bool(self._watches)
+
+    @property
     def may_change_unseen(self) -> bool:
         """Whether some data that is read in place has no checksums yet."""
-        return any(watch.checksums is None for watch in self._watches)
+        return self.is_watched and any(watch.checksums is None for watch in self._watches)
 
     def require_unchanged(
         self, names: Collection[str] | None = None, averaged: Collection[str] = ()
@@ -105,6 +110,10 @@ class RowSubset(DataTable):
     @property
     def row_counts(self) -> tuple[int, ...]:
         return self.size, self.whole.size
+
+    @property
+    def is_watched(self) -> bool:
+        return self.whole.is_watched
 
     def require_unchanged(
         self, names: Collection[str] | None = None, averaged: Collection[str] = ()

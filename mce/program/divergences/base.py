@@ -8,7 +8,7 @@ p = q in every divergence.
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -70,7 +70,7 @@ class Power:
         return f"Power({repr(self.alpha).removesuffix('.0')})"
 
 
-class Divergence(ABC):
+class Divergence:
     """The link from scores to masses, with the dual's value and curvature."""
 
     # Whether adding a constant to the scores multiplies every mass by one factor.

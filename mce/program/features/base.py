@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mce.program.arrays import Array, Index
 WIDE_ROWS = 48
 
 
-class Features(ABC):
+class Features:
     """A matrix F with one row per feature and one column per outcome."""
 
     rows: int

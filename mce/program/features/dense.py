@@ -44,7 +44,11 @@ class Dense(Features):
         return dot(self.matrix.T, p)[None] if self.rows == 1 else self._times(self.matrix, p)
 
     def gram(self, weights: Array) -> Array:
+        """Here one weight may stand for all outcomes."""
         matrix, rows = self.matrix, self.rows
+        is_narrow = 1 < rows <= _FEW_ROWS and matrix.flags.c_contiguous
+        if weights.size == 1:
+            return self._unweighted_gram(is_narrow) * weights.item()
         if weights.shape[1] > 1 or rows * rows * self.size <= _FEW_PRODUCTS:
             first, second, place = _pairs(rows)
             if (products := self._products) is None:
@@ -53,7 +57,6 @@ class Dense(Features):
                 self._overflows = rows > 0 and products.item(products.argmax()) == np.inf
             if weights.shape[1] > 1 or not self._overflows:
                 return products.dot(weights).take(place, 0)
-        is_narrow = 1 < rows <= _FEW_ROWS and matrix.flags.c_contiguous
         if self.size <= _SHORT:
             return (matrix * weights.T).dot(matrix.T)[:, :, None]
         # The first Hessian under a uniform prior needs no weighted copy.
@@ -70,6 +73,8 @@ class Dense(Features):
     def _unweighted_gram(self, is_narrow: bool) -> Array:
         """BLAS halves the work when it sees a matrix times its own transpose."""
         matrix, rows = self.matrix, self.rows
+        if self.size <= _SHORT:
+            return matrix.dot(matrix.T)[:, :, None]
         if is_narrow and self.size <= _FEW_OUTCOMES:
             return np.matmul(matrix, matrix[:, :, None])
         if is_narrow:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.divergences import Divergence
+from mce.program.features import Dense
 from mce.program.outcomes import Block
 
 
@@ -60,7 +62,10 @@ def evaluate(program: Program, theta: Array | None, curved: bool) -> Point:
         moments = sums[0][0] if curved else sums[0]
         total = moments.item(0) if is_single else moments[0].copy()
         sums[0] /= total
-        theta[(0, 0) if is_single else 0] -= np.log(total)
+        if is_single and total > 0:
+            theta[0, 0] = theta.item(0) - math.log(total)
+        else:
+            theta[0] -= np.log(total)
         value = 1.0 - program.support(theta)
     else:
         moments, value = sums[-2], sums[-1] - program.support(theta)
@@ -86,7 +91,8 @@ def _sums_and_weights(
     features = block.features
     if theta is None:
         p = np.exp(block.log_prior)
-        p = p if len(p) == features.size else p.repeat(features.size, axis=0)
+        is_enough = p.size == 1 and curved and direction.rescales and type(features) is Dense
+        p = p if is_enough or len(p) == features.size else p.repeat(features.size, axis=0)
     if direction.rescales:
         p = p if theta is None else direction.masses(theta, block)
         return ([features.gram(p)], (p, p)) if curved else ([features.moments(p)], None)
