@@ -33,6 +33,7 @@ class Newton:
     tolerance = 1e-14  # a step with a smaller decrement leaves no error worth another pass
     is_last = False  # whether the step is known to leave no error, whatever its decrement
     gave_up = False  # whether more steps of this kind would be wasted
+    _factored: Array | None = None  # the Hessian that `_solve` inverts
 
     def __init__(self, hessian: Array, dependent: Array = NONE, is_cheap: bool = False) -> None:
         """`is_cheap` says that a Hessian costs little more than a pass."""
@@ -52,8 +53,10 @@ class Newton:
             decrement = np.abs(dot(step, times(self.hessian, step)))
             self._plan(point, decrement.item(0), can_correct=False)
             return step, decrement
-        solve = factored(hessian) if free is None else partial(_on, free, factored(hessian))
-        shortfall = program.lower - point.moments
+        if self._factored is not self.hessian:
+            self._solve = factored(hessian) if free is None else partial(_on, free, factored(hessian))
+            self._factored = self.hessian
+        solve, shortfall = self._solve, program.lower - point.moments
         step = solve(shortfall)
         decrement = dot(step, shortfall)
         if self._plan(point, decrement.item(0), can_correct=point.weights is not None):
