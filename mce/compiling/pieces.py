@@ -38,15 +38,13 @@ class Piece:
 
 def pieces_of(statements: Sequence[Statement]) -> list[Piece]:
     """The linear parts of the statements, in order and on consecutive rows."""
-    pieces = [
-        Piece(
-            statement, part, part.feature.width or 1 if isinstance(part, Row) else part.lower.size
-        )
-        for statement in statements
-        for part in statement.parts
-        if isinstance(part, Row | Cells)
-    ]
-    number(pieces)
+    pieces, start = [], 1
+    for statement in statements:
+        for part in statement.parts:
+            if isinstance(part, (Row, Cells)):
+                count = part.feature.width or 1 if isinstance(part, Row) else part.lower.size
+                pieces.append(Piece(statement, part, count, start))
+                start += count
     return pieces
 
 
@@ -75,10 +73,14 @@ def bounds_of(
     pieces: Sequence[Piece], params: Params, batch: int = 1
 ) -> tuple[Array, Array, Array | None]:
     """Lower, upper and sd as (rows, batch). `upper is lower` if all rows are equalities."""
-    shape = sum([piece.count for piece in pieces]), batch
-    lower = np.empty(shape)
-    upper = lower if all(p.part.lower is p.part.upper for p in pieces) else np.empty(shape)
-    sd = None if all(piece.part.sd is None for piece in pieces) else np.zeros(shape)
+    count, is_ranged, is_soft = 0, False, False
+    for piece in pieces:
+        count += piece.count
+        is_ranged |= piece.part.lower is not piece.part.upper
+        is_soft |= piece.part.sd is not None
+    lower = np.empty((count, batch))
+    upper = np.empty((count, batch)) if is_ranged else lower
+    sd = np.zeros((count, batch)) if is_soft else None
     for piece in pieces:
         part, rows = piece.part, slice(piece.start - 1, piece.start - 1 + piece.count)
         lower[rows] = _numbers(part.lower, piece, params, np.inf, part.lower is part.upper)

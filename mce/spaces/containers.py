@@ -77,8 +77,6 @@ class ArrayTable(DataTable):
         return from_array(name, self._array[:, self.positions[name]])
 
     def _selection(self, names: Sequence[str]) -> slice | list[int]:
-        if names == self.names:
-            return slice(None)
         picks = [self.positions[name] for name in names]
         step = picks[1] - picks[0] if len(picks) > 1 else 1
         if step and picks == list(range(picks[0], picks[-1] + step, step)):
@@ -88,7 +86,8 @@ class ArrayTable(DataTable):
     def matrix(self, names: Sequence[str]) -> Any:
         if self._array.dtype.kind not in "biuf" or isinstance(self._array, np.ma.MaskedArray):
             return super().matrix(names)
-        return self._array[:, self._selection(names)].astype(float, copy=False)
+        chosen = self._array if names == self.names else self._array[:, self._selection(names)]
+        return chosen.astype(float, copy=False)
 
 
 class SparseTable(ArrayTable):

@@ -114,7 +114,7 @@ class _Lowering:
         self, levels: Levels | None, variables: Sequence[Variable], mean: MarginalMean | None
     ) -> None:
         self.levels, self.marginal_mean = levels, mean
-        self.variables = {variable.name: variable for variable in variables}
+        self.variables = {variable.name: variable for variable in variables} if variables else {}
         self.statements: dict[int, Statement] = {}
         self.equalities: list[tuple[Linear, Statement]] = []  # those that `pins` has yet to see
         self.stated: list[tuple[Functional, Pin]] = []  # likewise, but not means
@@ -232,7 +232,13 @@ class _Lowering:
             self.first_counts = statement
 
     def _comparison(self, statement: Statement, constraint: Comparison) -> None:
-        if "Total" in [term.kind for _, term in constraint.statistic.terms]:
+        stated = constraint.statistic
+        if type(stated) is Functional and stated.kind in ("E", "P") and not stated.is_nested:
+            # The usual statement, which needs nothing from the others.
+            linear = Linear(stated.operands[0], stated.given, bounds_of(constraint))
+            statement.parts = rows(linear)
+            return self._note(linear, statement)
+        if any(term.kind == "Total" for _, term in constraint.statistic.terms):
             if self.pins is None:
                 return
             constraint = constraint.changed(statistic=self.without_totals(constraint.statistic))

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from mce.errors import InputError
 from mce.language import usage_errors
 from mce.language.expression.literals import is_labelled
@@ -76,7 +78,7 @@ class Statistic:
         """A user's target, in the order of this statistic's components."""
         if type(value) is float:
             return value
-        if is_labelled(value := only_row(value)):
+        if type(value) is not np.ndarray and is_labelled(value := only_row(value)):
             value = in_component_order(value, self._labelled_part())
         target = as_amount(value)
         if (width := width_of(target)) is not None and width != self.width:

@@ -37,8 +37,10 @@ def dependent_rows(program: Program, hessian: Array) -> Array:
         matrix = matrix[rows[:, None], rows]
     factor = cholesky(matrix)
     if factor is not None:
-        pivots = zip(factor.diagonal().tolist(), matrix.diagonal().tolist())
-        if all(root * root > _INDEPENDENT * variance for root, variance in pivots):
+        for root, variance in zip(factor.diagonal().tolist(), matrix.diagonal().tolist()):
+            if not root * root > _INDEPENDENT * variance:
+                break
+        else:
             return NONE
     # Falling weights make the pivoting keep the constant row, and then earlier statements.
     weights = np.linspace(1, 0.3, len(matrix)) / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))

@@ -54,7 +54,9 @@ class Newton:
             self._plan(point, decrement.item(0), can_correct=False)
             return step, decrement
         if self._factored is not self.hessian:
-            self._solve = factored(hessian) if free is None else partial(_on, free, factored(hessian))
+            self._solve = (
+                factored(hessian) if free is None else partial(_on, free, factored(hessian))
+            )
             self._factored = self.hessian
         solve, shortfall = self._solve, program.lower - point.moments
         step = solve(shortfall)
