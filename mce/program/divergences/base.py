@@ -157,6 +157,11 @@ class Member(Divergence):
         """Whether the divergence is finite where p is 0 and q is not. Only then may q be 1."""
         return self.alpha > 0
 
+    @property
+    def is_reciprocal(self) -> bool:
+        """Whether p/q is 1 over the form. It then has the form's sign, and φ is a logarithm."""
+        return self.alpha == 0
+
     @abstractmethod
     def divergence(self, p: Array, block: Block) -> Array:
         """The block's share of the divergence."""

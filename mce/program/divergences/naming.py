@@ -13,7 +13,7 @@ _NAMED = {"forward": FORWARD, "reverse": REVERSE, Power(1): FORWARD, Power(0): R
 
 
 def divergence_named(direction: Any) -> Member:
-    if isinstance(direction, str | Power) and direction in _NAMED:
+    if isinstance(direction, (str, Power)) and direction in _NAMED:
         return _NAMED[direction]
     if isinstance(direction, Power):
         return CressieRead(direction)
