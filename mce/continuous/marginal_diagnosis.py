@@ -76,7 +76,9 @@ class MarginalDiagnosis:
         is_high = above > found.most + found.error or above > found.strict[1]
         if is_high or below < found.least - found.error or below < found.strict[0]:
             name, unit = self._as_stated(row)
-            span = f"lies between {least / unit:.4g} and {most / unit:.4g}"
+            size = max(abs(least), abs(most)) / (most - least) if 0 < most - least < np.inf else 1
+            digits = 4 + int(np.log10(max(size, 1)))
+            span = f"lies between {least / unit:.{digits}g} and {most / unit:.{digits}g}"
             cause = (
                 f"With the stated marginals, {name} {span if least < most else f'is {least:.8g}'}, "
                 "however the variables depend on each other."

@@ -98,7 +98,8 @@ def _of_pinned(marginals: Sequence[Any], pair: Sequence[Expression]) -> Range | 
     if not all(samples):
         return None
     rough, fine = (_rearranged(*both) for both in zip(*samples))
-    found = Range(fine[0], fine[1], 2 * abs(fine - rough).max() + _ROUNDING * abs(fine).max())
+    norms = [np.sqrt(masses @ values**2) for values, masses in (sample[-1] for sample in samples)]
+    found = Range(fine[0], fine[1], 2 * abs(fine - rough).max() + _ROUNDING * norms[0] * norms[1])
     if any(not is_singular for _, is_singular in critical(pair)):
         return found  # factors that are level on some piece can reach any bound
     centre = spread = 1.0
@@ -124,15 +125,22 @@ def _values_and_masses(marginal: Any, factor: Expression) -> list[np.ndarray]:
 
 
 def _rearranged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The least and the greatest mean of the product, over couplings of the nodes."""
-    bounds, rising = [], first[:, first[0].argsort()]
-    for sign in (-1.0, 1.0):
-        both = rising, second[:, (sign * second[0]).argsort()]
-        levels = [masses.cumsum() for _, masses in both]
-        steps = np.union1d(*levels)
-        g, h = (
-            values[np.searchsorted(level, steps).clip(max=len(level) - 1)]
-            for (values, _), level in zip(both, levels)
-        )
-        bounds.append(np.diff(steps, prepend=0.0) @ (g * h))
-    return np.array(bounds)
+    """The least and the greatest mean of the product, over couplings of the nodes.
+
+    Each half is summed from its own end, since levels near 1 would lose a rare event.
+    """
+    rising, other = (sample[:, sample[0].argsort()] for sample in (first, second))
+    return np.array(
+        [
+            _lower_half(rising, paired) + _lower_half(rising[:, ::-1], paired[:, ::-1])
+            for paired in (other[:, ::-1], other)
+        ]
+    )
+
+
+def _lower_half(*samples: np.ndarray) -> float:
+    """The integral of the product of two step functions of the level, from 0 to a half."""
+    levels = [np.minimum(masses.cumsum(), 0.5) for _, masses in samples]
+    steps = np.union1d(*levels)
+    g, h = (values[np.searchsorted(level, steps)] for (values, _), level in zip(samples, levels))
+    return np.diff(steps, prepend=0.0) @ (g * h)
