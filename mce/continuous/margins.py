@@ -37,6 +37,8 @@ _IMPLIED = 1e-4
 _COARSE, _DEGENERATE = 0.4, 0.49
 # Newton's loop ends after so many steps that are too coarse, or that cannot be scaled.
 _MOST_FAILURES = 2
+# The most by which one step changes the log odds of an event.
+_ODDS_STEP = 4.0
 # A pinned node adds a dense row, which costs the conic engine as much as this many plain nodes.
 _ROW_COST = 450
 # Masses below this share of the largest are noise to the conic engine.
@@ -105,6 +107,13 @@ def _recombined(x: np.ndarray, sums: np.ndarray, count: int) -> np.ndarray:
     return weights
 
 
+def _jump(values: Array) -> float:
+    """The range of an event's feature, with or without a condition; 0 for any other."""
+    lo, hi = values.min(), values.max()
+    between = values[(lo < values) & (values < hi)]
+    return float(hi - lo) if (between == between[:1]).all() else 0.0
+
+
 class _Transport:
     """The log partition function of the rows with bounds, given the marginals."""
 
@@ -115,6 +124,8 @@ class _Transport:
         self._features = table.on_all_nodes(table.features[system.rows], 0.0).reshape(
             -1, *rule.shape
         )
+        self._jumps = np.array([_jump(row) for row in table.features[system.rows]])
+        self.has_events = bool(self._jumps.any())
         self._sums: Any = [axis.log_masses if axis.marginal else None for axis in rule.axes]
         # The last θ that could be scaled, with its β and dβ/dθ.
         self.last: tuple[Array, Array, Array] | None = None
@@ -146,7 +157,20 @@ class _Transport:
         features, rest = (part.reshape(len(theta), len(masses)) for part in (self._features, rest))
         covariances = (rest * masses) @ rest.T
         is_free = covariances.diagonal() > _FIXED**2 * (features**2 @ masses)
-        return scaling.log_partition, features @ masses, covariances * np.outer(is_free, is_free)
+        means = features @ masses
+        factors = is_free * self._damping(theta, means, covariances.diagonal())
+        return scaling.log_partition, means, covariances * np.outer(factors, factors)
+
+    def _damping(self, own: Array, own_means: Array, variances: Array) -> Any:
+        """A full step towards a rare event overshoots to where the marginals cap it, and the dual
+        is flat. These factors of the Hessian shorten it, and tend to 1 as the targets are met.
+        """
+        if not self.has_events:
+            return 1.0
+        system, (theta, means) = self._system, np.zeros((2, len(self._system.features)))
+        theta[system.rows], means[system.rows] = own, own_means
+        misses = abs(system.misses(self._table.origin, theta, means))[system.rows]
+        return np.sqrt(1 + misses * self._jumps / (_ODDS_STEP * variances + 1e-300))
 
     def fit(self, own: Array, ending: str = "settled") -> Scaled:
         """At these multipliers of the rows with bounds."""
@@ -178,14 +202,21 @@ def fit_with_marginals(system: System, table: Table, theta: Array) -> Scaled:
     """Meet the targets from θ. If the nodes cannot, a fit part of the way shows what they lack."""
     transport, rows = _Transport(system, table), np.flatnonzero(system.bounded)
     lower, upper = ((bound - table.origin)[rows] for bound in (system.lower, system.upper))
-    try:
-        result = minimise(transport, lower, upper, system.sd[rows], theta[rows], _PERSISTENCE)
-    except _TooCoarse:
-        last = theta[rows] if transport.last is None else transport.last[0]
-        result = Iterate(last, np.zeros(1, bool), NONE)
-    found = transport.fit(result.theta, "settled" if result.settled[0] else "unsettled")
-    miss, dependent = abs(found.misses), rows[result.dependent]
-    miss[dependent] *= _MET / _IMPLIED
+    own = theta[rows]
+    # A rare event adds so little to the decrement that the loop ends before its target is met.
+    for _ in range(_PERSISTENCE.iterations if transport.has_events else 1):
+        try:
+            result = minimise(transport, lower, upper, system.sd[rows], own, _PERSISTENCE)
+        except _TooCoarse:
+            last = own if transport.last is None else transport.last[0]
+            result = Iterate(last, np.zeros(1, bool), NONE)
+        found = transport.fit(result.theta, "settled" if result.settled[0] else "unsettled")
+        miss, dependent = abs(found.misses), rows[result.dependent]
+        miss[dependent] *= _MET / _IMPLIED
+        is_still = not result.settled[0] or abs(result.theta - own).max(initial=0) < _MET
+        if is_still or (miss <= table.rule.tolerance * found.sizes).all():
+            break
+        own = result.theta
     if (miss <= _MET * found.sizes).all():
         return replace(found, dependent=dependent)
     return replace(transport.fit(transport.resolved, "unreachable"), certificate=found.theta)

@@ -289,3 +289,21 @@ def test_both_ends_of_a_wedge():
     assert free.support == (0, np.inf) and list(free.ppf([0, 1])) == [0, np.inf]
     assert np.log([free.sf(60), free.pdf(60)]) == approx([-60, -60], abs=1e-7)
     assert free.isf(np.exp(-70)) == approx(70)
+
+
+@pytest.mark.parametrize(("edge", "share"), [(3, 0.9), (5, 0.1), (6, 0.9), (8, 0.1)])
+def test_a_joint_tail_has_the_odds_ratio_of_its_table(edge, share):
+    tail, joint = NORMAL.sf(edge), f"P((x > {edge}) & (y > {edge}))"
+    found = pinned([NORMAL, NORMAL], [f"{joint} == {share * tail}"]).solve(method="newton")
+    odds = share * (1 - 2 * tail + share * tail) / (tail * (1 - share) ** 2)
+    assert found.multipliers == approx([np.log(odds)], rel=1e-9)
+
+
+def test_a_rare_event_keeps_its_frechet_bound():
+    with pytest.raises(mce.InfeasibleError, match=r"between 0 and 1\.129e-19"):
+        pinned([NORMAL, NORMAL], ["P((x > 9) & (y > 9)) == 2e-19"]).solve()
+
+
+def test_a_narrow_range_is_given_with_enough_digits():
+    with pytest.raises(mce.InfeasibleError, match="between 999999 and 1000001"):
+        pinned([stats.norm(1e3)] * 2, ["E(x*y) == 1000002"]).solve()
