@@ -114,6 +114,12 @@ def _jump(values: Array) -> float:
     return float(hi - lo) if (between == between[:1]).all() else 0.0
 
 
+def _is_met(scaling: Scaling) -> bool:
+    """Multipliers that run away make rounding errors so large that they would excuse any miss."""
+    missed = 0.0 if scaling.columns is None else np.exp(scaling.columns) @ abs(scaling.miss)
+    return bool(scaling.is_met and missed <= _MET)
+
+
 class _Transport:
     """The log partition function of the rows with bounds, given the marginals."""
 
@@ -144,7 +150,7 @@ class _Transport:
     def __call__(self, theta: Array) -> tuple[float, Array, Array] | None:
         if self._failures >= _MOST_FAILURES:
             raise _TooCoarse
-        if not (scaling := self._scaling(theta)).is_met:
+        if not _is_met(scaling := self._scaling(theta)):
             self._failures += 1
             return None
         masses = np.exp(scaling.rows)[:, None] * scaling.given_row
@@ -177,7 +183,7 @@ class _Transport:
         system, table, scaling = self._system, self._table, self._scaling(own)
         theta = np.zeros(len(system.features))
         theta[system.rows] = own
-        if scaling.is_met and scaling.columns is not None:
+        if _is_met(scaling) and scaling.columns is not None:
             self._rule.known = self._rule.axes[1], scaling.beta
         factors = np.add.outer(scaling.alpha, scaling.beta).ravel()[table.places]
         log_masses = table.log_prior + theta @ table.features + factors
@@ -187,7 +193,7 @@ class _Transport:
             theta,
             Level(0.0, 0.0),
             log_masses,
-            ending if scaling.is_met else "unreachable",
+            ending if _is_met(scaling) else "unreachable",
             mean_log_factor=float(np.exp(log_masses) @ factors),
             logs=(scaling.alpha, scaling.beta),
         )

@@ -307,3 +307,8 @@ def test_a_rare_event_keeps_its_frechet_bound():
 def test_a_narrow_range_is_given_with_enough_digits():
     with pytest.raises(mce.InfeasibleError, match="between 999999 and 1000001"):
         pinned([stats.norm(1e3)] * 2, ["E(x*y) == 1000002"]).solve()
+
+
+def test_a_multiplier_that_runs_away_leads_to_the_diagnosis():
+    with pytest.raises(mce.InfeasibleError, match="lies between"):
+        pinned([EXPONENTIAL, stats.lognorm(0.4564558)], ["Corr(x, y) == -0.744861"], 0).solve()
