@@ -172,7 +172,7 @@ def _deepened(domain: Domain, grid: PinnedGrid, kernel: Expression) -> PinnedDen
             rule.known = second, found.beta
         estimate = rule.estimate(logs[:0], logs + np.add.outer(found.alpha, found.beta))
         if (better := rule._on(estimate.refined(rule.tolerance))) is None:
-            formula = rule.matched(kernel, found.alpha, found.beta)
-            return rule.independent(formula) if found.is_met else None
+            density = rule.independent(rule.matched(kernel, found.alpha, found.beta))
+            return density if found.is_met and density.marginal_misses[0] <= STRICT.value else None
         rule = better
     return None
