@@ -1,4 +1,4 @@
-"""Problems on one or two continuous variables."""
+"""Problems on spaces that cannot be listed: continuous variables, integers and mixed spaces."""
 
 from mce.continuous.claims import measure_claim
 from mce.continuous.solution import ContinuousSolution

@@ -174,7 +174,7 @@ def _form_turns_negative(fit: Tilted) -> bool:
     """
     system, table = fit.system, fit.table
     has_gaps = table.log_prior.min() == LEAST_LOG_PRIOR
-    if not (fit.theta.any() and (system.divergence.alpha or has_gaps)):
+    if not (fit.theta.any() and (has_gaps or not system.divergence.is_reciprocal)):
         return False
     form = table.rule.independent(linear_form(fit.form, table.expressions), SETTINGS.rough)
     return form.negative_at(0.0) is not None

@@ -48,7 +48,7 @@ def merged(fit: Tilted, count: int) -> Tilted:
     labels = steps.cumsum().astype(int)
     for codes, _ in table.rule.margins:
         labels += np.diff(codes[table.places[kept]], prepend=0).astype(bool).cumsum()
-    if not system.divergence.alpha:
+    if system.divergence.is_reciprocal:
         # The conic engine cannot weigh singly the nodes at a pole, or those in a thinned tail.
         log_ratios = (fit.log_masses - table.log_prior)[kept]
         labels[(log_ratios > np.log(1e2)) & (table.log_prior[kept] < np.log(1e-4))] = -1

@@ -45,7 +45,8 @@ def divergence_between(divergence: Member, density: Density, prior: Density) -> 
     """The divergence by integration. An improper prior is taken as it stands."""
     if divergence.rescales:
         return density.divergence(prior)
-    if not (alpha := divergence.alpha):
+    alpha = divergence.alpha
+    if divergence.is_reciprocal:
         return prior.divergence(density)
     constant = (prior.log_mass if prior.log_mass < np.inf else 0.0) - density.log_mass
     ratio = density.expression / prior.expression * Expression("exp", (Constant(constant),))
