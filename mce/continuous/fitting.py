@@ -14,6 +14,7 @@ from mce.continuous.system import System, Table, tabulate
 from mce.continuous.tilting import Tilted
 from mce.language.expression.nodes import Event
 from mce.program.arrays import EPSILON, log_total
+from mce.quadrature.rule import ONE
 
 _log = logging.getLogger(__name__)
 _RAY_LENGTHS = np.array(SETTINGS.ray_lengths)[:, None]
@@ -52,14 +53,45 @@ def fit(system: System, table: Table, theta: np.ndarray) -> Tilted:
 
 
 def _first_multipliers(system: System, table: Table, theta: np.ndarray) -> np.ndarray:
-    """θ, or if that is 0, the best point of a ray that gives one-sided features exponential tails.
+    """θ, or if that is 0, a start that puts the mass nearer to the targets."""
+    if np.count_nonzero(theta) or not system.divergence.rescales:
+        return theta
+    levelled = None if system.prior is ONE else _levelling(system, table)
+    return _with_exponential_tails(system, table) if levelled is None else levelled
+
+
+def _levelling(system: System, table: Table) -> np.ndarray | None:
+    """Multipliers that cancel the prior's slope around the targets, if it underflows there.
+
+    Such a prior has all its mass on one node at the rim, and so no curvature to guide Newton.
+    """
+    some = slice(None, None, len(table.places) // 2000 | 1)  # enough to find a slope
+    features, log_prior = table.features[:, some], table.log_prior[some]
+    least, count = log_prior.max() - SETTINGS.remote, SETTINGS.levelled_nodes * (len(features) + 1)
+    if not (log_prior.min() < least and count < len(log_prior)):
+        return None
+    scales = np.median(abs(features), axis=1, keepdims=True) + 1e-300
+    nearest = abs(features / scales).sum(axis=0).argpartition(count)[:count]
+    if not log_prior[nearest].max() < least:
+        return None
+    design = np.vstack([np.ones(count), features[:, nearest] / scales]).T
+    heights = log_prior[nearest] - table.rule.log_weights[table.places[some][nearest]]
+    theta = -np.linalg.lstsq(design, heights, rcond=1e-10)[0][1:] / scales[:, 0]
+    bounds = np.where(theta > 0, system.lower, system.upper) - table.origin
+    theta, bounds = (np.where(np.isfinite(bounds), each, 0.0) for each in (theta, bounds))
+    dual = (
+        (theta @ features + log_prior).max() - theta @ bounds + np.sum((theta * system.sd) ** 2) / 2
+    )
+    return theta if dual < least else None
+
+
+def _with_exponential_tails(system: System, table: Table) -> np.ndarray:
+    """The best point of a ray of multipliers that gives one-sided features exponential tails.
 
     A flat prior has its mass at the rim, from where Newton would need a step for each doubling of
     the highest feature's multiplier.
     """
-    if np.count_nonzero(theta) or not system.divergence.rescales:
-        return theta
-    features, ray = table.features, np.zeros(len(theta))
+    features, ray = table.features, np.zeros(len(table.features))
     ranges = features.min(axis=1), features.max(axis=1)
     rows = np.array([*ranges, system.lower, system.upper, system.targets, system.sd]).T.tolist()
     for row, (least, most, lower, upper, target, sd) in enumerate(rows):
@@ -73,7 +105,7 @@ def _first_multipliers(system: System, table: Table, theta: np.ndarray) -> np.nd
     logs = _RAY_LENGTHS * ray.dot(features)[some] + table.log_prior[some]
     duals = log_total(logs.T).tolist()
     best = duals.index(min(duals))
-    return _RAY_LENGTHS[best] * ray if duals[best] < duals[0] - 1 else theta
+    return _RAY_LENGTHS[best] * ray if duals[best] < duals[0] - 1 else np.zeros(len(ray))
 
 
 def _with_rare_rows_met(found: Tilted) -> Tilted:

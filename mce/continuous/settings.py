@@ -28,6 +28,10 @@ class Settings:
     one_sided: float = 10.0
     # The starts that are compared, as multiples of the rate of each such feature's own tail.
     ray_lengths: tuple[float, ...] = (0.0, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0)
+    # Targets are remote where the log prior is this far below its top. Its slope there is fitted to
+    # this many nodes for each multiplier.
+    remote: float = 700.0
+    levelled_nodes: int = 4
     # A multiplier is needless if its statement is met to this share without it.
     needless: float = 1e-12
     # Attempts at nearer targets, and the least share of the way that is conceded.
