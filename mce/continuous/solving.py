@@ -20,6 +20,7 @@ from mce.continuous.solution import ContinuousSolution
 from mce.continuous.system import System, Table, tabulate
 from mce.continuous.translation import system_of, validate
 from mce.errors import SolverError
+from mce.language.expression.nodes import Event
 from mce.quadrature.rule import Rule
 from mce.results.fit import Certificate, Fit
 
@@ -56,12 +57,23 @@ def _optimum(model: Model, system: System, start: Start | None = None) -> Optimu
     diagnosis = kind(model, system, rule)
     diagnosis.screen()
     found, first = None, Start(np.zeros(len(system.features)), rule, table)
-    if start is not None:
+    if not system.domain.marginals and _rules_out_an_event(system):
+        found = _ask(diagnosis, Stall(system, "boundary", False, rule, first.theta))
+    if start is not None and found is None:
         with suppress(SolverError):  # a verdict never rests on a borrowed start
             found = optimum(system, Start(start.theta, rule, table), _stop)
         first = Start(first.theta)
     found = found or optimum(system, first, partial(_ask, diagnosis))
     return found if system.domain.marginals else diagnosis.confirm(found)
+
+
+def _rules_out_an_event(system: System) -> bool:
+    """Whether a probability must be 0 or 1. Far in a tail, the solve would not notice that."""
+    rows = zip(system.features, system.lower, system.upper, system.sd)
+    return system.divergence.rescales and any(
+        isinstance(feature, Event) and (upper == 0 or lower == 1) and not sd
+        for feature, lower, upper, sd in rows
+    )
 
 
 def _checked_table(model: Model, system: System, rule: Rule) -> Table | None:

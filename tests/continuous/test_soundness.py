@@ -95,3 +95,10 @@ def test_a_function_of_a_huge_scale_is_not_taken_for_negative():
 def test_queries_are_answered_under_a_condition_too_rare_for_floats():
     solution = solve(LINE, ["E(x, given=x > 40) == 41"], prior=stats.norm())
     assert solution.evaluate("E(x**2)") == pytest.approx(1)
+
+
+@pytest.mark.parametrize("far", [1e6, 1e12, 1e30])
+@pytest.mark.parametrize("statement", ["P(abs(x) > {}) == 0", "P(abs(x) < {}) >= 1"])
+def test_an_event_is_ruled_out_where_the_density_underflows(statement, far):
+    found = solve(LINE, ["E(x) == 0", "E(x**2) == 1", statement.format(far)])
+    assert found.pdf(1) == pytest.approx(stats.norm.pdf(1), rel=1e-10)
