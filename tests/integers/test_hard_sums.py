@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mce import Continuous, Discrete, InputError, Integer, Problem, SolverError, Space
+from mce import (
+    Continuous,
+    Discrete,
+    InputError,
+    Integer,
+    Problem,
+    SolverError,
+    Space,
+    UnboundedError,
+)
 
 K = Integer("k", 0)
 
@@ -195,3 +204,30 @@ def test_a_bump_whose_factors_no_node_sees_together(kind, bump):
     assert found.evaluate("Var(k, given=k > 1000)") == pytest.approx(
         near.evaluate("Var(k)"), rel=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    ("query", "mean"),
+    [
+        ("E(k*(1 - 2000*(k % 1000 == 777)))", np.nan),
+        ("E(k*(k % 1000 == 777))", np.inf),
+        ("E(k*(k % 1000000))", np.inf),
+        ("E(k*(0.9999 + sin(k)))", np.nan),
+        ("E(k*sin(pi*k)**2)", 0.0),
+        ("E(k*(k % 2)*cos(pi*k/2)**2)", 0.0),
+    ],
+)
+def test_each_phase_has_its_say_in_a_mean_that_may_diverge(query, mean):
+    np.testing.assert_equal(zipf_mandelbrot(2, 0).solve(method="newton").evaluate(query), mean)
+
+
+def test_mass_can_spread_along_one_residue_of_a_long_period():
+    with pytest.raises(UnboundedError):
+        Problem(K, ["E(k*(k % 1000 != 777)) == 5"]).solve()
+
+
+@pytest.mark.parametrize("statement", ["E(k) == {}", "E(k) >= {}"])
+@pytest.mark.parametrize("mean", [1e7, 1e8])
+def test_a_poisson_law_far_from_its_prior(statement, mean):
+    found = Problem(K, [statement.format(mean)], "1/factorial(k)").solve(method="newton")
+    assert found.multipliers[0] == pytest.approx(np.log(mean), rel=1e-9)

@@ -11,16 +11,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from operator import is_
 
+import numpy as np
+
 from mce.asymptotics import ACROSS, Path, T
 from mce.language.expression.nodes import Expression, Variable, as_expression
 from mce.language.expression.trees import substitute
-from mce.quadrature.points import whole_power
+from mce.program.arrays import LAST_BITS
+from mce.quadrature.points import Points, Split, whole_power
 from mce.quadrature.singularities import coefficients, degree, nodes_of
 
 # Each residue class has cells of its own. Past this many, a period is treated as a run of jumps.
 MOST_CLASSES = 400
 # Phases are followed to infinity one by one, up to this many, and an angle to within this much.
 _MOST_PHASES, _NEAR_A_PHASE = 64, 1e-9
+# Of a longer period, and of a sine, so many phases are scanned for the few that stand out.
+_MOST_SCANNED, _PHASES_OF_A_WAVE = 2**17, 2**12
 
 
 def residue_name(name: str) -> str:
@@ -66,6 +71,9 @@ class Periods:
             args = tuple(map(self.rewritten, node.args))
             return node if all(map(is_, args, node.args)) else node.with_args(args)
         residues = {name: Variable(residue_name(name)) for name in own}
+        if node.op in ("sin", "cos"):  # rounding must not lift sin(pi*k) off its zeros
+            wave = substitute(node, residues)
+            return wave * (abs(wave) > LAST_BITS * abs(wave.args[0]))
         if node.op != "floor":
             return substitute(node, residues)
         whole, divisor = node.args[0].args
@@ -99,36 +107,56 @@ class Phases(Periods):
 
     def __init__(self, integers: Iterable[str]) -> None:
         super().__init__(dict.fromkeys(integers, 1))
-        self._count = 1
+        self._period, self._has_waves = 1, False
 
     @property
     def are_all(self) -> bool:
         """Whether `along` reaches every phase of what has been rewritten."""
-        return self._count <= _MOST_PHASES
+        return self._period <= _MOST_PHASES and not self._has_waves
+
+    @property
+    def are_scanned(self) -> bool:
+        """Whether `along` chooses its phases from a whole period."""
+        return self._period <= _MOST_SCANNED
 
     @property
     def _is_idle(self) -> bool:
         return not self.of
 
     def _admits(self, own: dict[str, int]) -> bool:
-        self._count = math.lcm(self._count, *own.values())
+        self._period = math.lcm(self._period, *own.values())
         return True
 
     def _rewrite(self, node: Expression) -> Expression:
         is_wave = node.op in ("sin", "cos") and node.names <= self.of.keys()
         if not is_wave or degree(node.args[0]) != 1 or self._own(node):
             return super()._rewrite(node)
-        self._count *= _MOST_PHASES + 1
+        self._has_waves = True
         angle = substitute(node.args[0], {name: Variable(residue_name(name)) for name in self.of})
         return node.with_args((angle + _NEAR_A_PHASE * ACROSS,))
 
     def along(self, path: Path) -> Iterator[Path]:
-        """The path at each of some phases, which are those of its first whole points."""
-        for step in range(1, min(self._count, _MOST_PHASES) + 1):
-            start = {T.name: float(step), ACROSS.name: 0.0}
-            places = {name: path[name] for name in self.of if self._count > 1}
-            points = {n: float(substitute(as_expression(at), start)) for n, at in places.items()}
-            yield {**path, **{residue_name(n): float(round(at)) for n, at in points.items()}}
+        """The path at each of some phases: those of its first whole points, and of the points at
+        which a part that repeats is least and greatest.
+        """
+        if (count := min(self._period * (_PHASES_OF_A_WAVE**self._has_waves), _MOST_SCANNED)) == 1:
+            yield path
+            return
+        steps = np.arange(1.0, count + 1)
+        start = {T.name: Split(steps), ACROSS.name: Split(0.0)}
+        places = Points(start, precise=False)
+        residues = {
+            residue_name(name): np.round(places.number(as_expression(path[name])) + 0.0 * steps)
+            for name in self.of
+        }
+        chosen = set(range(min(count, _MOST_PHASES)))
+        points = Points({**start, **{n: Split(at) for n, at in residues.items()}}, precise=False)
+        for part in () if self.are_all else nodes_of([new for _, new in self._rewritten.values()]):
+            if part.args and part.names and part.names <= {*residues, ACROSS.name}:
+                values = np.nan_to_num(points.number(part))
+                chosen |= {int(values.argmin()), int(values.argmax())}
+        for index in sorted(chosen):
+            yield {**path, **{name: float(at[index]) for name, at in residues.items()}}
 
 
 def _divisor(node: Expression) -> int:

@@ -15,6 +15,7 @@ from mce.quadrature.approaches import Approaches, Tube
 from mce.quadrature.discrete.periods import Phases
 from mce.quadrature.discrete.summation import Tally
 from mce.quadrature.domain import Domain
+from mce.quadrature.intervals import enclose
 from mce.quadrature.preparing import ONE
 from mce.quadrature.support import GENERIC, Support
 
@@ -52,7 +53,10 @@ def infinite_sums(
         infinity = sum(sign * math.inf for sign in signs if sign)
         # The phases that were left out may have the other sign.
         is_mixed = (np.sign(infinity) * found.sums < found.sizes)[last, index].any()
-        if infinity and (phases.are_all or not is_mixed):
+        if infinity and not phases.are_scanned:
+            lo, hi = enclose(terms[index], support.ends)
+            is_mixed = not (lo >= 0 or hi <= 0)
+        if infinity and (phases.are_all or math.isnan(infinity) or not is_mixed):
             infinite[index] = infinity
     return infinite
 
