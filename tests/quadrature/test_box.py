@@ -92,3 +92,24 @@ def test_the_operator_on_a_grid_agrees_with_its_table():
     assert type(operator) is not Dense
     assert operator.scores(theta) == approx(plain.scores(theta), abs=1e-9)
     assert operator.gram(weights) == approx(plain.gram(weights), rel=1e-9, abs=1e-3)
+
+
+@pytest.mark.parametrize("lo", [-np.inf, -1.0])
+def test_a_faint_far_mode_is_summed_to_the_error_that_is_claimed(lo):
+    rng, x, boxed = np.random.default_rng(0), mce.Continuous("x", lo), 0
+    nodes, weights = np.polynomial.legendre.leggauss(20)
+    for far, depth, sharpness in rng.uniform([5, 8, 0], [60, 22, 50], (60, 3)).tolist():
+        slope = (depth + 4 * np.log(far)) / far
+
+        def exponent(u, far=far, slope=slope, sharpness=sharpness):
+            return -((u * (1 - u / far)) ** 2) * (1 + sharpness * (u / far) ** 2) / 2 - slope * u
+
+        with np.errstate(all="ignore"):
+            density, feature = prepare(mce.exp(exponent(x))), prepare(x**4)
+            found = box_moments(Domain(("x",), ((lo, np.inf),)), density, [feature], 4e-13)
+        if found is not None:
+            u = (np.arange(max(lo, -20), far + 20, 0.25)[:, None] + (nodes + 1) / 8).ravel()
+            masses = np.exp(exponent(u)) * np.resize(weights, len(u))
+            assert found[0].means[0] == approx(masses @ u**4 / masses.sum(), rel=1e-11)
+            boxed += 1
+    assert boxed > 20

@@ -9,7 +9,7 @@ import numpy as np
 
 from mce.language.expression.nodes import Expression, add
 from mce.quadrature.algebra import powers_in
-from mce.quadrature.box.grid import NEGLIGIBLE, Axis, Box
+from mce.quadrature.box.grid import Axis, Box
 from mce.quadrature.box.pieces import (
     Pieces,
     as_array,
@@ -28,6 +28,8 @@ _ON_A_LINE, _PANELS, _IN_A_PANEL = {1: 257, 2: 81}, {1: 8, 2: 1}, {1: 31, 2: 79}
 _HIGHEST_DEGREE = 12
 # A box this many of its widths from its origin would lose digits in its sums.
 _FARTHEST = 4.0
+# The logarithm of a share of the mass that no answer can notice.
+_NEGLIGIBLE = -40.0
 # How often a box may be trimmed or given more nodes.
 _MOST_REFINEMENTS = 4
 # The radii that are tried, in units of the one at which the leading term is 1.
@@ -65,7 +67,8 @@ def box_moments(
         mass, error = sums.sizes[-1], sums.error + sums.beyond
         if not all(1e-200 * mass < size < np.inf for size in sums.sizes.tolist()):
             return None
-        if error <= tolerance and not box.may_hide_a_peak(heights):
+        error += box.unresolved(table, heights, sums)
+        if error <= tolerance:
             means, sizes = sums.totals[:-1] / mass, sums.sizes[:-1] / mass
             return Moments(mass * np.exp(top), means, sizes, error, False), box
         box = box.refined(table, heights, sums)
@@ -122,7 +125,7 @@ def _radii(monomials: np.ndarray | None, dimension: int, both_sides: bool) -> li
     bounds = along.max(axis=1)
     if dimension == 2:
         bounds += rises * abs(along).max(axis=1)
-    bounds[0] = 2 * max(degrees) + 6 - NEGLIGIBLE
+    bounds[0] = 2 * max(degrees) + 6 - _NEGLIGIBLE
     holds = bounds.dot(partial_sums).reshape(-1, len(_RADII)).max(axis=0) <= 0
     if not holds[first := holds.argmax()]:
         return None

@@ -17,10 +17,8 @@ from mce.quadrature.points import Points, Split
 
 # Where the panels of a tail end, as shares of its length: the mass lies at its start.
 _TAIL = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0)
-# Nodes see a peak if the second differences of the log density are smaller than this.
-_SHARPEST = 4.0
-# The logarithm of a share of the mass that no answer can notice, and of one that is trimmed off.
-NEGLIGIBLE, _TRIMMED = -40.0, -50.0
+# The logarithm of a share of a sum that is trimmed off.
+_TRIMMED = -50.0
 # Unless trimming leaves less than this share of a side, the nodes are doubled too.
 _NARROWER = 0.7
 # By dimension: the nodes beyond which a mesh is the quicker.
@@ -159,10 +157,17 @@ class Box:
         bends = _second_differences(lines)
         return (bends if len(self.axes) == 1 else bends + _second_differences(lines.T).T).ravel()
 
-    def may_hide_a_peak(self, heights: np.ndarray) -> bool:
-        """From the log density at the nodes, less the greatest."""
+    def unresolved(self, table: np.ndarray, heights: np.ndarray, sums: Sums) -> float:
+        """The largest share of a sum that is in doubt because the log density bends sharply.
+
+        The error in `sums` is a square, which is too small where only a faint mode is rough. Even
+        nodes sum a bell with second differences b to exp(−2π²/b) of itself, and may miss its top.
+        Fejér's rule is exact to only half the frequency, so it has a quarter of that exponent.
+        """
         bends = self._bends(heights)
-        return bool(np.count_nonzero((bends > _SHARPEST) & (heights + bends > NEGLIGIBLE)))
+        decay = 2 * np.pi**2 if all(axis.is_open for axis in self.axes) else np.pi**2 / 2
+        doubts = np.exp(heights + self.log_weights + bends - decay / bends)
+        return (abs(table).dot(doubts) / sums.sizes).max().item()
 
     def refined(self, table: np.ndarray, heights: np.ndarray, sums: Sums) -> Box | None:
         """The box trimmed to where its sums lie, or else with more nodes; None if too many."""
