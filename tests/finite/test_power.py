@@ -149,3 +149,14 @@ def test_like_rows_follow_their_prior_beside_a_huge_divergence(alpha, rarity):
     p = Problem(sample, [mce.P(sample["level"] == 2) == share], prior, Power(alpha)).solve().p
     for rows in (level == 2, level < 2):
         assert_allclose(p[rows] / p[rows].sum(), prior[rows] / prior[rows].sum(), atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_outcome_just_inside_the_support_keeps_its_mass(seed):
+    rng = np.random.default_rng(seed)
+    data = rng.normal(size=(100, 3))
+    scores = data @ rng.normal(size=3)
+    truth = np.sqrt(np.maximum(scores - np.sort(scores)[30] + 1e-10, 0))
+    truth, sample = truth / truth.sum(), mce.Sample(data)
+    problem = Problem(sample, [mce.E(sample[:, :]) == truth @ data], direction=Power(3))
+    assert_allclose(problem.solve(method="newton").p, truth, rtol=0, atol=1e-10)

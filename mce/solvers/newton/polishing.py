@@ -34,13 +34,18 @@ def polished(
     moments = attained if program.variance is None else attained + program.variance * theta
     stepper = Newton(point.hessian, dependent)
     step, _ = stepper.propose(program, Point(theta, point.value, moments, None))
-    outcomes, errors = program.outcomes.transform_and_map(_moved, program.direction, step)
+    outcomes, errors = program.outcomes.transform_and_map(_moved, program.direction, theta, step)
     is_tiny = sum(errors) <= _SECOND_ORDER
     return (replace(program, outcomes=outcomes), theta + step) if is_tiny else None
 
 
-def _moved(block: Block, direction: Divergence, step: Array) -> tuple[Block, float]:
+def _moved(block: Block, direction: Divergence, theta: Array, step: Array) -> tuple[Block, float]:
     p = block.p
     assert p is not None
     share = np.where(p > 0, direction.curvature(p, block) / p * block.features.scores(step), 0)
-    return replace(block, p=p * np.maximum(1 + share, 0)), float((p * share**2).sum())
+    error = (p * share**2).sum()
+    if (
+        direction.plain.reaches_zero
+    ):  # the step cannot see an outcome that it brings into the support
+        error += direction.link(block.scores(theta + step), block)[0][p == 0].sum()
+    return replace(block, p=p * np.maximum(1 + share, 0)), float(error)
