@@ -19,6 +19,7 @@ from mce.proof.hull import QUICK_ROWS
 from mce.proof.rays import refutation
 from mce.solvers import newton
 from mce.solvers.newton import continuation, on_nodes
+from mce.solvers.newton.homotopy import near_optimum
 from mce.solvers.newton.nonunique_mass import Tie
 from mce.solvers.newton.on_nodes import Attempt
 from mce.solvers.newton.polishing import polished
@@ -62,6 +63,8 @@ def _solve_reduced(
         return answer
     # The first run may have given up on its thinned sample alone.
     answer = solve_plainly(program, start, False) if len(forcing) or can_thin(program) else None
+    if answer is None and (near := near_optimum(program)) is not None:
+        start, answer = near, solve_plainly(program, near, False)
     answer = answer or _solve_by_refinement(program.on_support(), start)
     answer.forcing = forcing
     return answer

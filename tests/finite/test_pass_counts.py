@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import sparse, special
 
 import mce
 from mce import E, Problem, Sample
@@ -91,3 +91,40 @@ def test_weights_keep_a_gram_matrix_finite():
     with np.errstate(over="ignore"):
         gram = features.gram(np.array([[1.0], [1e-300]]))
     assert gram[:, :, 0] == pytest.approx(np.array([[1, 2], [2, 1e100]]))
+
+
+@seeds
+@pytest.mark.parametrize("bounded", [0, 10])
+def test_many_soft_targets_far_out_of_reach(passes, seed, bounded):
+    data = np.random.default_rng(seed).lognormal(size=(3000, 25))
+    sample, sd, target = Sample(data), 0.01, -5.0
+    bounds = [E(sample[:, j]) >= 1.5 for j in range(bounded)]
+    soft = (E(sample[:, bounded:]) == target).soft(sd)
+    solution = Problem(sample, [*bounds, soft]).solve(method="newton")
+    theta = np.hstack([solution.multiplier(j) for j in range(bounded + 1)])
+    hard, pulls, means = theta[:bounded], theta[bounded:], solution.p @ data
+    primal = (((means[bounded:] - target) / sd) ** 2).sum() / 2 - special.entr(solution.p).sum()
+    dual = 1.5 * hard.sum() + (pulls * (target - sd**2 * pulls / 2)).sum()
+    assert primal == pytest.approx(dual - special.logsumexp(data @ theta), rel=1e-10)
+    assert (hard >= 0).all() and (means[:bounded] > 1.5 - 1e-9).all()
+    assert passes.total() < 1500
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_raking_to_shares_of_many_decades(passes, seed):
+    rng = np.random.default_rng(seed)
+    columns = dict(zip("abcdef", rng.integers(30, size=(6, 500))))
+    truth = special.softmax(sum(rng.normal(scale=6, size=30)[c] for c in columns.values()))
+    margins = [
+        mce.Marginal(k) == dict(enumerate(np.bincount(c, truth))) for k, c in columns.items()
+    ]
+    assert np.abs(Problem(Sample(columns), margins).solve(method="newton").p - truth).sum() < 1e-9
+    assert passes.total() < 600
+
+
+def test_sparse_features_with_nearly_a_point_mass(passes):
+    rng = np.random.default_rng(1)
+    data = rng.random((1000, 80)) * (rng.random((1000, 80)) < 0.04)
+    truth = special.softmax(data @ rng.normal(scale=12, size=80))
+    assert np.abs(solved(sparse.csr_array(data), truth, "forward") - truth).sum() < 1e-9
+    assert passes.total() < 400

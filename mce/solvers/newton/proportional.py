@@ -29,7 +29,7 @@ _UNDERFLOW = 1e-200
 _PERSISTENCE = Persistence(largest=1e11)
 
 
-def margins_of(program: Program) -> Margins | None:
+def margins_of(program: Program, however_few: bool = False) -> Margins | None:
     """The program's margins, if they are all that it has and can be fitted proportionally."""
     outcomes = program.outcomes
     if not (outcomes.in_memory and len(outcomes) == 1 and program.direction.rescales):
@@ -38,8 +38,11 @@ def margins_of(program: Program) -> Margins | None:
     if not isinstance(features, Affine):
         return None
     raw = features.raw.whole if isinstance(features.raw, Subset) else features.raw
-    suits = isinstance(raw, Margins) and raw.is_worth_fitting and program.equalities.all()
-    return raw if suits else None  # type: ignore[return-value]
+    if not isinstance(raw, Margins) or not (
+        raw.partitions if however_few else raw.is_worth_fitting
+    ):
+        return None
+    return raw if program.equalities.all() else None
 
 
 def on_margins(program: Program, values: Array) -> Array:
