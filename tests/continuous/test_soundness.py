@@ -102,3 +102,9 @@ def test_queries_are_answered_under_a_condition_too_rare_for_floats():
 def test_an_event_is_ruled_out_where_the_density_underflows(statement, far):
     found = solve(LINE, ["E(x) == 0", "E(x**2) == 1", statement.format(far)])
     assert found.pdf(1) == pytest.approx(stats.norm.pdf(1), rel=1e-10)
+
+
+@pytest.mark.parametrize("end", [1e20, 1e30])
+def test_a_huge_range_is_as_good_as_the_line(end):
+    found = solve((-end, end), ["E(x) == 1", "E(x**2) == 1.5"])
+    assert found.multipliers == pytest.approx([2, -1], rel=1e-9)

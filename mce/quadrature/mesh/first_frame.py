@@ -15,6 +15,8 @@ from mce.quadrature.singularities import coefficients, degree
 
 _DISTANCES = 10.0 ** np.arange(-30, 30, 0.25)
 _MOST_LANDMARKS = 6
+# A range this long may stand for one with no end, so it does not say where the mass lies.
+_ENDLESS = 1e12
 
 
 def guess_frame(
@@ -27,7 +29,7 @@ def guess_frame(
         default = centre if np.isfinite(centre) else lo if lo > -np.inf else hi
         origin[name] = means[name] if lo < means.get(name, np.nan) < hi else default
     moved = _landmark(domain, features, targets, origin, [n for n in origin if n not in means])
-    if moved is origin and np.isfinite(domain.ends).all():
+    if moved is origin and all(hi - lo < _ENDLESS for lo, hi in domain.ends):
         return known
     origin = moved
     if known.slope and len(stated := [name in means for name in domain.names]) - sum(stated) == 1:
