@@ -3,7 +3,7 @@
 from mce.engines.answer import Answer, NoSolution
 from mce.engines.by_conic import cross_check, solve_conic
 from mce.engines.by_newton import is_bulky, solve_batch, solve_newton, solve_on_nodes
-from mce.engines.facial_reduction import MAX_HULL_ROWS, reduced
+from mce.engines.facial_reduction import MAX_HULL_ROWS, least_residual, reduced
 from mce.engines.methods import THOROUGH, check_method, solve
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "check_method",
     "cross_check",
     "is_bulky",
+    "least_residual",
     "reduced",
     "solve",
     "solve_batch",

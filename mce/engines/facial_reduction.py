@@ -69,6 +69,12 @@ def reduced(
     return without_forced_zeros(program, hull=hull)
 
 
+def least_residual(program: Program) -> float:
+    """How nearly one forward solve meets the hard rows."""
+    probe = _probe(program, None)
+    return float(audit(probe, newton.solve(probe).theta).residual[0])
+
+
 def _by_solving(
     program: Program, optimum: Outcomes | None, thorough: bool
 ) -> tuple[Program, Array] | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mce.compiling.finite import Compiled, compile_finite, with_caps
 from mce.compiling.model import Model
-from mce.engines import MAX_HULL_ROWS, NoSolution, is_bulky, reduced
+from mce.engines import MAX_HULL_ROWS, NoSolution, is_bulky, least_residual, reduced
 from mce.errors import InputError, NotConvexError, SolverError
 from mce.finite import explanation
 from mce.finite.explanation import FEW_NAMED
@@ -210,9 +210,16 @@ class Diagnosis:
         hull, rows = self._hull(conflict), self._rows(conflict)
         # A small margin in one proof means rounding only if a little room really ends the clash.
         rounding = proof.shortfall < _ROUNDING and program.rows <= MAX_HULL_ROWS
-        rounding = rounding and hull.widened(_ROUNDING).separate(rows) is None
+        rounding = rounding and self._is_rounding(hull, rows)
         proof = self._narrowed(hull, proof)
         return explanation.Causes(hull=hull, proof=proof, prior_zeros=blamed, rounding=rounding)
+
+    def _is_rounding(self, hull: Hull, rows: Array) -> bool:
+        """Whether a little room in every statement ends the clash."""
+        wider = hull.widened(_ROUNDING)
+        if self._is_large:
+            return least_residual(wider.program) < _ROUNDING
+        return wider.separate(rows) is None
 
     def _narrowed(self, hull: Hull, proof: Proof) -> Proof:
         """The proof on a minimal set of the components, if few of them are enough."""
