@@ -83,13 +83,21 @@ def _by_solving(
     while True:
         probe = _probe(program, optimum)
         result = newton.solve(probe)
-        is_open = not result.settled[0] and not len(forcing)
+        rows, caps, face = NONE, probe.direction.caps, None
+        # Under caps the hull is so slow that a solve is worth believing even on a face.
+        is_open = not result.settled[0] and (caps is not None or not len(forcing))
         if is_open and (proof := refutation(probe, result.theta)) is not None:
+            if len(forcing):
+                return None  # the proof holds only on the face
             raise NoSolution(proof)
-        rows = NONE
-        if probe.direction.caps is None and probe.outcomes.in_memory:
+        if probe.outcomes.in_memory and caps is None:
             if (face := face_along(probe, result.theta)) is None:
                 return None
+        elif probe.outcomes.in_memory and caps and caps[0] == 0 and not len(forcing):
+            # Zeros that are forced without the caps are forced with them.
+            uncapped = _forward(probe, None)
+            face = face_along(uncapped, newton.solve(uncapped).theta)
+        if face is not None:
             (held, rows), blocks = face, program.outcomes.blocks
         if not len(rows):
             # A run settles without the rows that repeat others, and those may still clash.
@@ -103,8 +111,10 @@ def _by_solving(
 def _probe(program: Program, optimum: Outcomes | None) -> Program:
     if program.variance is not None:
         program = replace(program.relaxed(program.hard), variance=None)
-    if program.direction.caps is not None:
-        return program
+    return program if program.direction.caps is not None else _forward(program, optimum)
+
+
+def _forward(program: Program, optimum: Outcomes | None) -> Program:
     whole = program.direction.needs_support, program.centre, program.size
     return replace(program, direction=FORWARD).on(
         (optimum or program.outcomes).transform(_lifted, *whole)

@@ -110,3 +110,17 @@ def test_margins_just_outside_a_face_are_infeasible():
     joint[:3, :3, :3] = joint[3:, 3:, 3:] = -1e-7
     with pytest.raises(mce.InfeasibleError, match="rounding"):
         margins(joint, None).solve()
+
+
+def test_forced_zeros_under_caps_are_exact():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.integers(40, size=(3, 1500))
+    a = np.where(b < 10, a % 8, a)
+    forced = (a < 8) & (b >= 10)  # the first 8 levels of a have only the mass of the first 10 of b
+    truth = np.exp(rng.normal(scale=0.2, size=40)[c]) * ~forced
+    truth /= truth.sum()
+    columns = {"a": a, "b": b, "c": c}
+    known = [mce.Marginal(k) == dict(enumerate(np.bincount(v, truth))) for k, v in columns.items()]
+    p = mce.Problem(mce.Sample(columns), [*known, mce.Ratio(0, 5)]).solve().p
+    assert not p[forced].any()
+    assert p == pytest.approx(truth, rel=1e-8)
