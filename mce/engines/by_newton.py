@@ -15,7 +15,7 @@ from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.outcomes import Block
 from mce.proof.audit import Audit, audit
-from mce.proof.hull import QUICK_ROWS
+from mce.proof.hull import QUICK_ROWS, quick_rows
 from mce.proof.rays import refutation
 from mce.solvers import newton
 from mce.solvers.newton import continuation, on_nodes
@@ -109,9 +109,10 @@ def solve_plainly(program: Program, start: Array | None, wary: bool) -> Answer |
     for _ in range(2):  # a quasi-Newton run may stop a step short
         result = newton.solve(program, start, wary=wary)
         if not result.settled[0]:
-            with np.errstate(all="ignore"):
-                if program.rows > QUICK_ROWS and (proof := refutation(program, result.theta)):
-                    raise NoSolution(proof)
+            if program.rows > quick_rows(program):
+                with np.errstate(all="ignore"):
+                    if proof := refutation(program, result.theta):
+                        raise NoSolution(proof)
             break
         start, report = result.theta, audit(program, result.theta)
         answer = Answer(program.copy(), start, report, "newton", result.dependent)

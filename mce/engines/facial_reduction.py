@@ -21,7 +21,7 @@ from mce.program.features import Affine, Tables
 from mce.program.outcomes import Block, Outcomes, keep
 from mce.proof.audit import audit
 from mce.proof.faces import without_forced_zeros
-from mce.proof.hull import QUICK_ROWS, Hull
+from mce.proof.hull import Hull, quick_rows
 from mce.proof.rays import FAINT, MEAN_MASSES, face_along, refutation, unit_masses
 from mce.proof.two_way import without_forced_entries
 from mce.solvers import newton
@@ -58,7 +58,8 @@ def reduced(
     elif not all(program.outcomes.map(_is_finite)):
         raise SolverError("A feature is not finite.")
     progress.report("looking for a conflict or forced zeros")
-    if program.rows > QUICK_ROWS and (found := _by_solving(program, optimum, thorough)) is not None:
+    is_large = program.rows > quick_rows(program)
+    if is_large and (found := _by_solving(program, optimum, thorough)) is not None:
         return found
     program = program.on_support()
     if program.rows > MAX_HULL_ROWS:

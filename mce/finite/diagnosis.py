@@ -23,7 +23,7 @@ from mce.program.convex import with_cut
 from mce.program.outcomes import Block, Outcomes
 from mce.proof.conflict import minimal_conflict
 from mce.proof.faces import without_forced_zeros
-from mce.proof.hull import QUICK_ROWS, Hull, Proof
+from mce.proof.hull import QUICK_ROWS, Hull, Proof, quick_rows
 from mce.proof.rays import deviations
 
 # A mismatch below this share of the targets looks like rounding.
@@ -40,7 +40,7 @@ class Diagnosis:
         self.compiled, self.solver = compiled, solver
         self.statements = {s.position: s for s in compiled.model.statements}
         self._hulls = {} if hull is None else {hull.caps: hull}
-        self._is_large = compiled.program.rows > QUICK_ROWS
+        self._is_large = compiled.program.rows > quick_rows(compiled.program)
         self._last = self  # the last part in which a clash was found
 
     def explain(self, failure: NoSolution | None) -> NoReturn:

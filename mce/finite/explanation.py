@@ -25,7 +25,7 @@ from mce.program import Program
 from mce.program.arrays import Array
 from mce.proof.conflict import components_text, vanishing_text
 from mce.proof.extremes import reach
-from mce.proof.hull import QUICK_ROWS, Hull, Proof
+from mce.proof.hull import Hull, Proof, quick_rows
 
 # Up to this many components are narrowed down and named in order; more are named by weight.
 FEW_NAMED = 50
@@ -123,7 +123,7 @@ def _range(
     condition = part.condition if isinstance(part, Row) else None
     # A linear program cannot resolve the range of a very rare event.
     is_rare = 0 < abs(program.centre[row, 0]) < 1e-8 * np.abs(hull.pool[row]).max()
-    if len(set(others)) >= (4 if hull.is_slow else QUICK_ROWS):
+    if len(set(others)) >= (4 if hull.is_slow else quick_rows(program)):
         ends = _limit(program, proof, row) if piece.count == 1 and condition is None else None
     elif is_rare or hull.separate(rows) is not None:
         return None

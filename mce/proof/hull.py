@@ -19,6 +19,8 @@ from mce.program.outcomes import Block
 
 # Up to this many rows, a question is as quick here as a solve, and says more.
 QUICK_ROWS = 100
+# The same under caps, where each pass brings only one new column.
+_QUICK_CAPPED_ROWS = 30
 # Rounds of column generation, after which a question is left open.
 MAX_ROUNDS = 2000
 # More inequalities than this are taken in only as they are broken.
@@ -31,6 +33,11 @@ _REACHED = 1e-14
 _BROKEN, _ROOMY = -1e-13, 1e-7
 # A weight this small beside the largest is the least squares' noise.
 _NEGLIGIBLE = 1e-12
+
+
+def quick_rows(program: Program) -> int:
+    """The most rows for which this program's hull answers as quickly as a solve."""
+    return QUICK_ROWS if program.direction.caps is None else _QUICK_CAPPED_ROWS
 
 
 @dataclass
