@@ -18,7 +18,7 @@ from mce.compiling.operators import Ground
 from mce.compiling.pieces import pieces_of
 from mce.errors import InputError
 from mce.language.expression.trees import walk
-from mce.language.lowering.linear import Cells
+from mce.language.lowering.parts import Cells, Row, Statement
 from mce.program.arrays import Array
 from mce.spaces import Sample
 from mce.spaces.columns import BLOCK, code_dtype
@@ -54,6 +54,8 @@ class Groups:
         space = model.space
         if not isinstance(space, Sample) or space.size * batch < _FEWEST_ROWS or space.is_sparse:
             return None
+        if batch == 1 and all(map(_is_plain_column, model.statements)):
+            return None  # finding the levels of a column costs more than all its passes
         scope = space.kept(params)
         try:
             names = _repeating_columns(model, scope)
@@ -146,6 +148,11 @@ def _weights(model: Model, params: Params, batch: int) -> tuple[Array | None, Ar
     logs = logs - peak
     fits = logs.min(where=logs > -np.inf, initial=0) > -_RANGE
     return np.exp(logs, order="C") if fits else None, peak
+
+
+def _is_plain_column(statement: Statement) -> bool:
+    part = statement.parts[0]
+    return type(part) is Row and part.feature.op in ("variable", "columns")
 
 
 def _repeating_columns(model: Model, scope: Sample) -> list[str]:
