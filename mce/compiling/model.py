@@ -118,6 +118,8 @@ class Model:
 
     def free_names(self, free: Any) -> list[str]:
         """The names in `free`, which is one parameter or several, each of which is used."""
+        if type(free) is tuple and not free:
+            return []
         is_one = isinstance(free, (str, Expression)) or not hasattr(free, "__iter__")
         items = [free] if is_one else free
         names = [item.name if isinstance(item, Parameter) else item for item in items]

@@ -135,7 +135,7 @@ def _has_prior(block: Block) -> Array:
 def fit_of(compiled: Compiled, answer: Answer) -> Fit:
     """The answer against the prior on the whole space, forced zeros included."""
     whole, model = compiled.program, compiled.model
-    total = float(whole.log_total[0])
+    total = whole.log_total.item(0)
     fit = Fit.of(answer, compiled.pieces, total if compiled.has_q else None)
     if len(answer.forcing):
         lost = _possible(compiled, whole) - _possible(compiled, answer.program)

@@ -13,8 +13,10 @@ Index = slice | Array
 EPSILON = float(np.finfo(float).eps)
 # What a few roundings of a target or a feature amount to, relative to its size.
 LAST_BITS = 8 * EPSILON
-# From this length BLAS wakes its threads, which then spin on the cores that our passes need.
+# Past this length BLAS wakes its threads, which then spin on the cores that our passes need.
 _THREADED_DOT = 10_000
+# Up to this length, a few shorter products are quicker than einsum.
+_HALVED_DOT = 40_000
 
 
 def pick(array: Array, members: Index) -> Array:
@@ -39,8 +41,11 @@ def dot(left: Array, right: Array) -> Array:
     length, members = left.shape
     if length != len(right):
         return (left * right).sum(axis=0)
-    if members == 1 and length < _THREADED_DOT:
+    if members == 1 and length <= _THREADED_DOT:
         return left.T.dot(right)[0]
+    if members == 1 == right.shape[1] and length < _HALVED_DOT:
+        half = length // 2
+        return dot(left[:half], right[:half]) + dot(left[half:], right[half:])
     return np.einsum("n...,n...->...", left, right)
 
 

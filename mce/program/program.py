@@ -44,7 +44,7 @@ class Program:
 
     def __post_init__(self) -> None:
         lower, upper = self.lower, self.upper
-        self.rows = len(lower)
+        self.rows, self.size = len(lower), self.outcomes.size
         self.batch = max(lower.shape[-1], upper.shape[-1], self.log_total.shape[-1])
         if self.variance is not None:
             self.batch = max(self.batch, self.variance.shape[-1])
@@ -128,10 +128,6 @@ class Program:
         other = object.__new__(Program)
         other.__dict__.update(self.__dict__)
         return other
-
-    @property
-    def size(self) -> int:
-        return self.outcomes.size
 
     @cached_property
     def hard(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from mce.compiling.pieces import Piece
 from mce.engines import Answer
 from mce.program import Program
-from mce.program.arrays import Array, dot
+from mce.program.arrays import Array, dot, plain
 from mce.proof.audit import Audit
 from mce.proof.pass_rule import STRICT, Limit, limit_needed
 from mce.solvers.newton.redundancy import NONE
@@ -67,7 +67,7 @@ class Fit:
             pieces,
             user_weights(program, answer.theta, log_prior_total)[:, 0],
             binding_rows(program, report, 1e-9 if answer.engine == "newton" else 1e-6)[:, 0],
-            max(float(report.divergence[0]), 0.0),
+            max(report.divergence.item(0), 0.0),
             certificate,
             answer.dependent,
             answer.forcing,
@@ -77,10 +77,10 @@ class Fit:
 
 def user_weights(program: Program, theta: Array, log_prior_total: float | Array | None) -> Array:
     """λ0 and the λj of the solution's formula, from the multipliers of centred features."""
-    weights = theta.copy()
-    weights[0] -= dot(theta, program.centre)
+    weights, shift = theta.copy(), plain(program.log_total)
+    weights[0] = plain(theta[0]) - plain(dot(theta, program.centre))
     # The program's prior was normalised over the outcomes that remain, the user's over all.
-    shift = program.log_total if log_prior_total is None else program.log_total - log_prior_total
+    shift = shift if log_prior_total is None else shift - log_prior_total
     return program.direction.plain.form_weights(weights, shift)
 
 

@@ -53,7 +53,7 @@ class Solution(Displayed):
         self.space, self.params, self.title = model.space, params, model.title
         self._divergence, self.has_prior = model.direction, model.prior is not None
         self.direction: Any = model.direction.direction
-        self.intercept, self.divergence = float(fit.weights[0]), fit.divergence
+        self.intercept, self.divergence = fit.weights.item(0), fit.divergence
         self.certificate: Certificate = fit.certificate
 
     if TYPE_CHECKING:

@@ -123,8 +123,9 @@ class _Lowering:
         self.missing: dict[int, Functional] = {}
 
     def run(self, constraints: Sequence[Constraint]) -> None:
-        if waiting := self.begin(constraints):
-            self.finish(waiting)
+        if not (waiting := self.begin(constraints)):
+            return
+        self.finish(waiting)
         free: list[FreeVariance] = []
         for at, constraint in sorted(waiting, key=lambda entry: entry[0]):
             if at in self.statements:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,9 +59,9 @@ def as_event(value: Any, names: Names) -> Event:
 
 def as_assumptions(assume: Any, names: Names) -> list[Event]:
     """Events on the parameters, from one event or text, or a list of them."""
-    listed = assume if isinstance(assume, (list, tuple)) else [] if assume is None else [assume]
-    events = [as_event(each, names) for each in listed]
-    for event in events:
+    events = []
+    for each in assume if isinstance(assume, (list, tuple)) else [] if assume is None else [assume]:
+        events.append(event := as_event(each, names))
         if event.names:
             raise InputError(
                 f"The assumption {brief(event)} is about the variable {min(event.names)!r}, but "
@@ -101,20 +102,21 @@ def _not_a_statement(found: Any) -> InputError:
 
 
 def _expression(expression: Any, names: Names) -> Any:
-    def settled(leaf: Expression) -> Expression:
-        if leaf.op == "statistic":
-            return as_expression(_statistic(leaf.detail, names))
-        return as_expression(meaning(leaf.name, names)) if isinstance(leaf, Undecided) else leaf
-
     parameters = expression.parameters
-    if STATISTIC in parameters or not parameters.isdisjoint(expression.names):
-        expression = replace_leaves(expression, settled)
+    if parameters and (STATISTIC in parameters or not parameters.isdisjoint(expression.names)):
+        expression = replace_leaves(expression, partial(_settled, names))
     for name in expression.names:
         if name not in names:
             raise unknown_variable(
                 min((n for n in expression.names if n not in names), key=str), names
             )
     return expression
+
+
+def _settled(names: Names, leaf: Expression) -> Expression:
+    if leaf.op == "statistic":
+        return as_expression(_statistic(leaf.detail, names))
+    return as_expression(meaning(leaf.name, names)) if isinstance(leaf, Undecided) else leaf
 
 
 def _amount(amount: Any, names: Names) -> Any:

@@ -61,7 +61,7 @@ class Dense(Features):
             return (matrix * weights.T).dot(matrix.T)[:, :, None]
         # The first Hessian under a uniform prior needs no weighted copy.
         common, flat = weights.item(0), weights[:, 0]
-        if common == flat[-1] and flat[flat.argmin()] == flat[flat.argmax()]:
+        if common == weights.item(-1) and flat[flat.argmin()] == flat[flat.argmax()]:
             return self._unweighted_gram(is_narrow) * common
         if is_narrow and self.size <= _FEW_OUTCOMES:
             return np.matmul(matrix, (matrix * flat)[:, :, None])
@@ -110,8 +110,8 @@ class Dense(Features):
 def _by_rows(matrix: Array, weighted: Iterable[Array]) -> Array:
     gram = np.empty((len(matrix), len(matrix)))
     for j, row in enumerate(weighted):
-        # One row alone would be a dot product, for which BLAS starts threads much sooner.
-        gram[j, : j + 1] = gram[: j + 1, j] = matrix[: max(j + 1, 2)].dot(row)[: j + 1]
+        # BLAS takes four rows as quickly as two, and for one alone it would start threads.
+        gram[j, : j + 1] = gram[: j + 1, j] = matrix[: max(j + 1, 4)].dot(row)[: j + 1]
     return gram[:, :, None]
 
 
