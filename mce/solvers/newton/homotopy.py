@@ -95,7 +95,7 @@ class _Path:
     def advance(self, stage: Program, growth: float, mass: float = 1.0) -> bool:
         """Solve a stage, which should move `growth` times as far as the last. False if it fails."""
         point = self._predicted(stage, growth)
-        stepper = Newton(cast(Array, point.hessian), self._held)
+        stepper = _Checked(cast(Array, point.hessian), self._held)
         stepper.tolerance = max(_ENOUGH * mass, _RESOLVED)
         result = iterate(stage, point, stepper, self.scale, _STAGE)
         if result.settled[0]:
@@ -113,6 +113,14 @@ class _Path:
         ):
             return point
         return evaluate(stage, self.theta.copy(), curved=True)
+
+
+class _Checked(Newton):
+    """Steps that leave out the last one. No line search judges it, and it may overflow a mass."""
+
+    def propose(self, program: Program, point: Point) -> tuple[Array, Array]:
+        step, decrement = super().propose(program, point)
+        return step * (decrement > self.tolerance), decrement
 
 
 def _largest_score(block: Block, step: Array) -> float:
