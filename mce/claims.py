@@ -16,7 +16,7 @@ from mce.engines import THOROUGH
 from mce.errors import Error, InputError, SolverError
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Expression
-from mce.language.lowering.linear import Cells, Row, Statement
+from mce.language.lowering.parts import Cells, Row, Statement
 from mce.language.statements.densities import distribution_text
 from mce.language.statements.queries import Measure
 from mce.language.usage_errors import brief

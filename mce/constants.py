@@ -13,13 +13,15 @@ from mce.compiling.model import Model, Params
 from mce.errors import InputError, suggestion
 from mce.language.expression.functions import apply, exp
 from mce.language.expression.nodes import Constant, Expression, Parameter, Variable
-from mce.language.expression.trees import substitute, walk
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import substitute
 from mce.language.text.resolving import parse_expression
 from mce.program.arrays import Array
 from mce.results.formula import Formula
 from mce.results.solution import Solution
 from mce.spaces import Sample
-from mce.spaces.priors import arguments_of, log_weights, required_arguments, values_on, with_params
+from mce.spaces.functions import arguments_of, required_arguments, with_params
+from mce.spaces.priors import log_weights, values_on
 
 _DRAWS = 200
 _STARTS, _SHAPE_STARTS = 60, 8

@@ -13,7 +13,7 @@ from mce.compiling.operators import Ground
 from mce.compiling.pieces import Piece, names_in
 from mce.finite.recomputing import operator_of
 from mce.language.expression.nodes import Expression
-from mce.language.lowering.linear import Cells
+from mce.language.lowering.parts import Cells
 from mce.program.arrays import Array
 from mce.program.features import Affine, Dense, Features, stack
 from mce.program.outcomes import Block

@@ -17,7 +17,7 @@ from mce.compiling.operators import Ground
 from mce.compiling.pieces import Piece, bounds_of, number, pieces_of
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression
-from mce.language.lowering.linear import Cells, Custom
+from mce.language.lowering.parts import Cells, Custom
 from mce.language.text.resolving import parse_expression
 from mce.language.usage_errors import brief
 from mce.program import Program

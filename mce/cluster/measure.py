@@ -13,8 +13,8 @@ from mce.cluster.compiling import PartitionedGround
 from mce.cluster.weighing import Question, Summary, Weigher
 from mce.errors import Error, InputError
 from mce.language.expression.nodes import Expression
+from mce.language.statements.combinations import Statistic
 from mce.language.statements.queries import value_of
-from mce.language.statements.statistics import Statistic
 from mce.language.text.resolving import as_statistic
 from mce.language.usage_errors import brief
 from mce.program.arrays import Array

@@ -15,7 +15,7 @@ from mce.compiling.pieces import Piece, averaged_in, bounds_of, names_in, pieces
 from mce.errors import InputError
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Expression
-from mce.language.lowering.linear import Caps, Custom, Row, Statement
+from mce.language.lowering.parts import Caps, Custom, Row, Statement
 from mce.language.usage_errors import brief
 from mce.program import Program
 from mce.program.arrays import Array

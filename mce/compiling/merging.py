@@ -17,7 +17,7 @@ from mce.compiling.model import Model, Params
 from mce.compiling.operators import Ground
 from mce.compiling.pieces import pieces_of
 from mce.errors import InputError
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 from mce.language.lowering.parts import Cells, Row, Statement
 from mce.program.arrays import Array
 from mce.spaces import Sample

@@ -12,26 +12,21 @@ from typing import Any, cast
 import numpy as np
 
 from mce.errors import InputError, suggestion
-from mce.language.expression.literals import EXACT_LIMIT
+from mce.language.expression.exact import LARGEST_WHOLE
 from mce.language.expression.nodes import Expression, Parameter
 from mce.language.lowering.free_variance import FreeVariance
-from mce.language.lowering.linear import (
-    Cells,
-    Custom,
-    Statement,
-    lower,
-    with_pinned_moments,
-)
+from mce.language.lowering.linear import lower, with_pinned_moments
 from mce.language.lowering.parameters import parameters_of
-from mce.language.lowering.parts import MarginalMean
+from mce.language.lowering.parts import Cells, Custom, MarginalMean, Statement
+from mce.language.statements.combinations import Statistic
 from mce.language.statements.constraints import Constraint
-from mce.language.statements.statistics import Statistic
 from mce.language.text.resolving import as_constraint
 from mce.language.usage_errors import brief
 from mce.program.divergences import Member, divergence_named
 from mce.spaces import Sample, Space
 from mce.spaces.frames import is_pandas
-from mce.spaces.priors import required_arguments, snapshot
+from mce.spaces.functions import required_arguments
+from mce.spaces.priors import snapshot
 
 # A float, or in a sweep an array with a value per member.
 Params = Mapping[str, Any]
@@ -201,7 +196,7 @@ def _read_value(name: str, value: Any) -> Any:
     if not np.isfinite(array).all():
         place = f" at position {np.isfinite(array).argmin()}" if array.ndim else ""
         raise InputError(f"The parameter {name!r} is not a finite number{place}.")
-    if np.abs(array).max() >= EXACT_LIMIT:
+    if np.abs(array).max() >= LARGEST_WHOLE:
         for item in np.ravel(np.array(value, dtype=object)):
             if isinstance(item, int | np.integer) and int(item) != float(item):
                 raise InputError(

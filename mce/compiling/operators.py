@@ -15,9 +15,9 @@ from mce.compiling.pieces import Piece, number
 from mce.compiling.sparse import is_gated, sparse_conditional, sparse_rows
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression
-from mce.language.expression.trees import walk
-from mce.language.expression.vectors import components
-from mce.language.lowering.linear import Cells, Row
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import components
+from mce.language.lowering.parts import Cells, Row
 from mce.language.usage_errors import brief
 from mce.program.arrays import LAST_BITS, Array
 from mce.program.features import Codes, Dense, Features, PerMember, Sparse, Tables, stack

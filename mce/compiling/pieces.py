@@ -12,7 +12,7 @@ from mce.compiling.model import Params
 from mce.errors import InputError
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Expression
-from mce.language.lowering.linear import Cells, Row, Statement
+from mce.language.lowering.parts import Cells, Row, Statement
 from mce.language.statements.amounts import width_of
 from mce.language.statements.margins import Margin
 from mce.language.usage_errors import brief

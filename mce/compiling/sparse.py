@@ -9,7 +9,7 @@ import numpy as np
 
 from mce.language.evaluation.values import evaluate, evaluate_constant, evaluate_sparse
 from mce.language.expression.nodes import Event, add
-from mce.language.lowering.linear import Cells, Row
+from mce.language.lowering.parts import Cells, Row
 from mce.program.arrays import Array, Index
 from mce.program.features import Features, Sparse
 

@@ -16,7 +16,10 @@ from mce.continuous.tilting import Tilted, linear_form
 from mce.language.expression.nodes import Event, Expression
 from mce.program.divergences.base import SMALL_POWER
 from mce.proof.pass_rule import LOOSEST, Limit, judge, limit_needed
-from mce.quadrature.rule import ONE, Density, Moments, Rule, prepare
+from mce.quadrature.base_rule import Rule
+from mce.quadrature.density import Density
+from mce.quadrature.moments import Moments
+from mce.quadrature.preparing import ONE, prepare
 
 _ROUNDED = "rounding in the formula's largest terms allows no less"
 

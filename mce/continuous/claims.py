@@ -20,8 +20,9 @@ from mce.errors import InputError, SolverError
 from mce.program.arrays import LAST_BITS
 from mce.proof.optimality import Slackness, fitted_multipliers
 from mce.proof.pass_rule import STRICT
-from mce.quadrature.density import NO_MASS, WORST_ERROR
-from mce.quadrature.rule import Density, Rule, density_for
+from mce.quadrature.base_rule import Rule
+from mce.quadrature.density import NO_MASS, WORST_ERROR, Density
+from mce.quadrature.rule import density_for
 from mce.results.verdict import ClaimFacts
 
 # Negative values that add up to less than this share are rounding.

@@ -18,7 +18,8 @@ from mce.continuous.settings import SETTINGS
 from mce.continuous.system import LEAST_LOG_PRIOR, System, Table, tabulate
 from mce.continuous.tilting import Tilted
 from mce.errors import SolverError
-from mce.quadrature.rule import Rule, rule_for
+from mce.quadrature.base_rule import Rule
+from mce.quadrature.rule import rule_for
 
 _log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from mce.continuous.system import System, Table, tabulate
 from mce.continuous.tilting import Tilted
 from mce.language.expression.nodes import Event
 from mce.program.arrays import EPSILON, log_total
-from mce.quadrature.rule import ONE
+from mce.quadrature.preparing import ONE
 
 _log = logging.getLogger(__name__)
 _RAY_LENGTHS = np.array(SETTINGS.ray_lengths)[:, None]

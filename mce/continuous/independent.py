@@ -14,9 +14,11 @@ from mce.errors import InfeasibleError, NotAttainedError, SolverError, Unbounded
 from mce.language.expression.nodes import Constant, Expression
 from mce.proof.pass_rule import limit_needed
 from mce.quadrature.algebra import factors, product
+from mce.quadrature.moments import Moments
 from mce.quadrature.multivariate.coupling import groups_of, restricted, split_product
 from mce.quadrature.multivariate.product_density import ProductDensity
-from mce.quadrature.rule import ONE, Moments, density_for
+from mce.quadrature.preparing import ONE
+from mce.quadrature.rule import density_for
 
 # The whole has the first of these faults that any part has. A part in doubt may be infeasible.
 _PRECEDENCE = (InfeasibleError, SolverError, UnboundedError, NotAttainedError)

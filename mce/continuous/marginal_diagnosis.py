@@ -21,9 +21,9 @@ from mce.errors import InfeasibleError, SolverError
 from mce.language.expression.nodes import Constant, Expression, Variable, add
 from mce.language.usage_errors import brief
 from mce.proof.conflict import minimal_conflict
+from mce.quadrature.domain import Domain
 from mce.quadrature.marginals.frechet import range_of
 from mce.quadrature.marginals.pinned_rule import PinnedRule
-from mce.quadrature.rule import Domain
 
 
 class MarginalDiagnosis:

@@ -14,7 +14,7 @@ from mce.continuous.translation import prior_measure
 from mce.language.expression.nodes import Constant, Expression
 from mce.program.divergences import Member
 from mce.program.divergences.base import SMALL_POWER
-from mce.quadrature.rule import Density
+from mce.quadrature.density import Density
 
 
 def objective_of(system: System, found: Optimum) -> float:

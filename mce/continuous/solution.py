@@ -14,7 +14,7 @@ from mce.continuous.driver import Start
 from mce.continuous.translation import prior_measure
 from mce.errors import InputError
 from mce.language.expression.nodes import Variable
-from mce.quadrature.rule import Density
+from mce.quadrature.density import Density
 from mce.results.fit import Fit
 from mce.results.layout import number
 from mce.results.solution import Solution, draw_count

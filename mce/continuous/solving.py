@@ -21,7 +21,7 @@ from mce.continuous.system import System, Table, tabulate
 from mce.continuous.translation import system_of, validate
 from mce.errors import SolverError
 from mce.language.expression.nodes import Event
-from mce.quadrature.rule import Rule
+from mce.quadrature.base_rule import Rule
 from mce.results.fit import Certificate, Fit
 
 

@@ -14,7 +14,10 @@ from mce.language.expression.nodes import Constant, Expression, add
 from mce.program.arrays import Index
 from mce.program.divergences import Member
 from mce.program.features import Dense
-from mce.quadrature.rule import ONE, Density, Domain, Rule
+from mce.quadrature.base_rule import Rule
+from mce.quadrature.density import Density
+from mce.quadrature.domain import Domain
+from mce.quadrature.preparing import ONE
 
 # Where the divergence has a pole, mass may go where the prior has none, so every node gets this.
 LEAST_LOG_PRIOR = -650.0

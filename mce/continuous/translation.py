@@ -11,13 +11,15 @@ from mce.compiling.pieces import bounds_of, pieces_of
 from mce.continuous.system import System
 from mce.continuous.whole_marginals import marginals_of
 from mce.errors import InputError, SolverError
-from mce.language.expression.nodes import Constant, Expression
-from mce.language.expression.vectors import component
+from mce.language.expression.nodes import Constant, Expression, component
 from mce.language.lowering.parts import Row
 from mce.language.usage_errors import brief
 from mce.program.program import centres
-from mce.quadrature.density import NO_MASS, WORST_ERROR
-from mce.quadrature.rule import ONE, Density, Domain, Rule, density_for
+from mce.quadrature.base_rule import Rule
+from mce.quadrature.density import NO_MASS, WORST_ERROR, Density
+from mce.quadrature.domain import Domain
+from mce.quadrature.preparing import ONE
+from mce.quadrature.rule import density_for
 from mce.quadrature.singularities import coefficients
 
 # A linear feature cannot underflow, so the pole that it makes is followed this far in.

@@ -14,7 +14,10 @@ from mce.errors import InputError
 from mce.language.expression.nodes import Applied, Expression, Parameter
 from mce.language.lowering.parts import Statement, WholeMarginal
 from mce.language.usage_errors import brief
-from mce.quadrature.rule import Density, Domain, density_for, prepare
+from mce.quadrature.density import Density
+from mce.quadrature.domain import Domain
+from mce.quadrature.preparing import prepare
+from mce.quadrature.rule import density_for
 
 # The levels at which a claimed marginal's cdf is compared with the stated one.
 _LEVELS = np.linspace(0, 1, 202)[1:-1]

@@ -18,9 +18,10 @@ from typing import Any
 import numpy as np
 
 from mce.families.table import EXPONENTIAL, NATURAL, Family, formula
-from mce.language.evaluation.values import MappingScope, evaluate, evaluate_constant
+from mce.language.evaluation.values import evaluate, evaluate_constant
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.nodes import Applied, Expression
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 
 # A log density must match to this, which is what certified multipliers allow across the probes.
 TOLERANCE = 2e-8

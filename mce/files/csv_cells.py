@@ -12,7 +12,7 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.files.csv_settings import CsvSettings, setting
-from mce.language.expression.literals import EXACT_LIMIT
+from mce.language.expression.exact import LARGEST_WHOLE
 from mce.language.usage_errors import brief
 from mce.spaces.columns import Column, from_objects
 from mce.spaces.frames import arrow, from_arrow_text
@@ -132,8 +132,8 @@ def _numbers(name: str, cells: Any, decimal: str, thousands: str) -> Column:
     for typed, plain in ((decimal, "."), ("−", "-")):
         cells = compute.replace_substring(cells, typed, plain)
     values = cells.cast("float64").to_numpy()
-    if (np.abs(values) >= EXACT_LIMIT).any() and _all_match(cells, r"^[-+]?[0-9]{1,300}(\.0*)?$"):
+    if (np.abs(values) >= LARGEST_WHOLE).any() and _all_match(cells, r"^[-+]?[0-9]{1,300}(\.0*)?$"):
         return from_objects(name, [cell and Decimal(cell) for cell in cells.to_pylist()])
     # Whole numbers print as such when they are the levels of a margin.
-    is_whole = np.abs(values).max() < EXACT_LIMIT and (values == values.round()).all()
+    is_whole = np.abs(values).max() < LARGEST_WHOLE and (values == values.round()).all()
     return Column(values.astype(np.int64) if is_whole else values)

@@ -11,7 +11,8 @@ from mce.compiling.finite import Compiler, compile_finite, compile_measuring
 from mce.compiling.model import Model, Params
 from mce.errors import InputError, SolverError
 from mce.finite.diagnosis import Diagnosis
-from mce.language.lowering.linear import Caps, as_fraction
+from mce.language.lowering.parts import Caps
+from mce.language.lowering.rows import as_fraction
 from mce.language.text.resolving import as_statistic
 from mce.language.usage_errors import brief
 from mce.proof.extremes import reach

@@ -16,7 +16,7 @@ from mce.errors import InputError, NotConvexError, SolverError
 from mce.finite import explanation
 from mce.finite.explanation import FEW_NAMED
 from mce.finite.presolve import evident_clash, without_empty
-from mce.language.lowering.linear import Cells
+from mce.language.lowering.parts import Cells
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.convex import with_cut

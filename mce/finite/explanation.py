@@ -15,12 +15,11 @@ from mce.compiling.naming import component_name, conflict_text, titled
 from mce.compiling.pieces import Piece
 from mce.errors import InfeasibleError, SolverError
 from mce.language.evaluation.values import evaluate_constant
-from mce.language.expression.nodes import Event, Expression
-from mce.language.expression.vectors import component
-from mce.language.lowering.linear import Cells, Row
+from mce.language.expression.nodes import Event, Expression, component
+from mce.language.lowering.parts import Cells, Row
+from mce.language.statements.combinations import Functional
 from mce.language.statements.constraints import Comparison
 from mce.language.statements.margins import Margin
-from mce.language.statements.statistics import Functional
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.proof.conflict import components_text, vanishing_text

@@ -13,7 +13,7 @@ from mce.compiling.naming import component_name
 from mce.compiling.sparse import is_indicator
 from mce.engines import is_bulky
 from mce.language.expression.printing import value_text
-from mce.language.lowering.linear import Cells
+from mce.language.lowering.parts import Cells
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.outcomes import Block

@@ -14,7 +14,7 @@ from mce.errors import SolverError
 from mce.finite.recomputing import operator_of
 from mce.finite.solution import FiniteSolution
 from mce.language.expression.nodes import Event
-from mce.language.lowering.linear import Row
+from mce.language.lowering.parts import Row
 from mce.language.usage_errors import brief
 from mce.program import Program
 from mce.program.arrays import Array

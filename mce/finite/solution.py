@@ -17,7 +17,7 @@ from mce.finite.distribution import Distribution
 from mce.finite.likelihood import LikelihoodRatio, has_likelihood, likelihood_ratio, no_likelihood
 from mce.finite.recomputing import require_means, scores_of, with_tiny
 from mce.language.expression.nodes import Expression
-from mce.language.lowering.linear import Caps, Statement
+from mce.language.lowering.parts import Caps, Statement
 from mce.language.usage_errors import counted
 from mce.program.arrays import Array
 from mce.results.closed_form import ClosedForm

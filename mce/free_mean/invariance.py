@@ -12,7 +12,7 @@ from mce.free_mean.cuts import Cut
 from mce.free_mean.variances import Mean, Variances
 from mce.language.calculus import derivative, singular_points
 from mce.language.evaluation.values import evaluate_constant
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 from mce.language.expression.variables import Continuous, Ranged
 from mce.language.lowering.parts import Row
 from mce.spaces import Space

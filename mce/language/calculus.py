@@ -6,8 +6,8 @@ from functools import cache
 
 from mce.language.expression.nodes import Constant, Event, Expression, add
 from mce.language.expression.operations import OPERATIONS, Growth, Singular
-from mce.language.expression.trees import substitute, walk
-from mce.language.expression.vectors import components
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import components, substitute
 from mce.language.text.resolving import parse_expression
 
 _ARGUMENTS = ("u", "v")

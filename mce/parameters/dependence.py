@@ -14,13 +14,13 @@ from mce.errors import NotConvexError
 from mce.language.calculus import derivative, singular_points
 from mce.language.expression.nodes import Expression, Parameter
 from mce.language.expression.operations import Singular
-from mce.language.expression.trees import walk
-from mce.language.expression.vectors import components
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import components
 from mce.language.lowering.free_variance import FreeVariance
 from mce.language.lowering.parts import Row
+from mce.language.statements.combinations import Statistic
 from mce.language.statements.constraints import Comparison, Constraint
 from mce.language.statements.margins import Margin
-from mce.language.statements.statistics import Statistic
 from mce.language.text.resolving import parse_expression
 from mce.program.arrays import Array
 

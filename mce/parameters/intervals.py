@@ -15,13 +15,13 @@ from mce.errors import InfeasibleError, InputError, SolverError
 from mce.finite.likelihood import has_likelihood, no_likelihood
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Event, Parameter, add
-from mce.language.expression.vectors import components
-from mce.language.lowering.linear import as_fraction
-from mce.language.lowering.rows import bounds_of
+from mce.language.expression.trees import components
+from mce.language.lowering.rows import as_fraction, bounds_of
 from mce.language.statements.amounts import over, plus, times
+from mce.language.statements.combinations import Statistic
 from mce.language.statements.constraints import Comparison
 from mce.language.statements.margins import Margin
-from mce.language.statements.statistics import E, Statistic
+from mce.language.statements.statistics import E
 from mce.language.usage_errors import brief
 from mce.parameters.dependence import without_named_mean
 from mce.parameters.descent import noise

@@ -14,7 +14,7 @@ from mce.compiling.model import Model, Params
 from mce.language.calculus import derivative
 from mce.language.evaluation.values import evaluate
 from mce.language.expression.nodes import Expression
-from mce.language.expression.vectors import components
+from mce.language.expression.trees import components
 from mce.language.lowering.parts import Row
 from mce.parameters.dependence import is_affine
 from mce.parameters.profile import Profile, Trial

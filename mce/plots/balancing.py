@@ -9,7 +9,7 @@ import numpy as np
 from mce.compiling.naming import component_name
 from mce.compiling.pieces import Piece, bounds_of, pieces_of
 from mce.errors import InputError
-from mce.language.lowering.linear import Cells
+from mce.language.lowering.parts import Cells
 from mce.language.statements.queries import Measure, value_of
 from mce.language.statements.statistics import Std
 from mce.plots.canvas import GREY, PALE, colour, finished, legend, name_ticks, panels

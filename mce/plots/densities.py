@@ -12,10 +12,12 @@ from mce.language.expression.nodes import Expression
 from mce.language.expression.variables import Continuous, Discrete
 from mce.plots.views import MOST_CURVES, Scale, View, Window, widened
 from mce.program.arrays import Array
-from mce.quadrature.rule import Domain, density_for
+from mce.quadrature.domain import Domain
+from mce.quadrature.rule import density_for
 from mce.results.solution import Solution
 from mce.spaces import Sample
-from mce.spaces.priors import values_on, with_params
+from mce.spaces.functions import with_params
+from mce.spaces.priors import values_on
 
 _MOST_BARS = 16
 # Unequal counts keep grid points off a diagonal border, where rounding would pick the side.

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError, suggestion
+from mce.language.statements.combinations import Statistic
 from mce.language.statements.margins import Margin
-from mce.language.statements.statistics import Statistic
 from mce.language.text.resolving import as_statistic
 from mce.plots.canvas import GREY, colour, finished, legend, panels, plain
 from mce.program.arrays import Array

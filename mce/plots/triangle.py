@@ -11,7 +11,7 @@ from mce.compiling.model import Model, batch_size, members_of
 from mce.compiling.operators import Ground
 from mce.compiling.pieces import bounds_of, pieces_of
 from mce.errors import InputError
-from mce.language.lowering.linear import Cells
+from mce.language.lowering.parts import Cells
 from mce.plots.canvas import GREY, PALE, colour, finished, legend, marker, panels, plain
 from mce.problem import Problem, Values
 from mce.program.arrays import Array

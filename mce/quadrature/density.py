@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.evaluation.values import unknown_variable
+from mce.language.evaluation.walker import unknown_variable
 from mce.language.expression.nodes import Constant, Event, Expression, Variable, call, join
 from mce.language.expression.trees import gates
 from mce.quadrature.discrete.encoding import has_labels

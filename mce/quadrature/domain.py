@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from mce.language.evaluation.values import unknown_variable
+from mce.language.evaluation.walker import unknown_variable
 from mce.language.expression.nodes import Expression, join
+from mce.language.expression.trees import components
 from mce.language.expression.variables import Discrete, Integer
-from mce.language.expression.vectors import components
 from mce.quadrature.algebra import with_logarithms_split
 from mce.quadrature.discrete.encoding import codes_of, encoded
 from mce.quadrature.discrete.gamma_ratios import with_gamma_ratios_as_betas

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mce.language.evaluation.logarithms import signed_log
-from mce.language.evaluation.values import MappingScope, Walker
+from mce.language.evaluation.walker import MappingScope, Walker
 from mce.language.expression.nodes import Expression
 
 _HALF_MANTISSA = 2.0**27 + 1

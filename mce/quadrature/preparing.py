@@ -9,7 +9,7 @@ from typing import Any
 
 from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Constant, Event, Expression, add
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 from mce.quadrature.tracing import traced
 
 ZERO, ONE = Constant(0.0), Constant(1.0)

@@ -15,29 +15,16 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Expression
-from mce.quadrature.base_rule import Estimate, Rule
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.box.rule import BoxRule
 from mce.quadrature.density import Density
 from mce.quadrature.discrete.choice import discrete_rule
 from mce.quadrature.domain import Domain
 from mce.quadrature.inputs import as_density
 from mce.quadrature.mesh_rule import MeshRule
-from mce.quadrature.moments import Moments
-from mce.quadrature.preparing import ONE, is_sampled, prepare
+from mce.quadrature.preparing import ONE, is_sampled
 from mce.quadrature.singularities import nodes_of
 from mce.quadrature.verifier.density import MeshDensity
-
-__all__ = [
-    "ONE",
-    "Density",
-    "Domain",
-    "Estimate",
-    "Moments",
-    "Rule",
-    "density_for",
-    "prepare",
-    "rule_for",
-]
 
 
 def rule_for(
@@ -55,7 +42,8 @@ def rule_for(
     if domain.levels or (domain.integers and len(domain.names) == 1):
         return discrete_rule(domain, features, prior, targets, near, rule_for)
     if domain.marginals:
-        from mce.quadrature.marginals.pinned_rule import PinnedGrid, PinnedRule
+        from mce.quadrature.marginals.grid import PinnedGrid
+        from mce.quadrature.marginals.pinned_rule import PinnedRule
 
         return PinnedRule(domain, PinnedGrid.first(domain, features, prior, targets))
     if len(domain.names) > 2 or domain.integers:

@@ -9,7 +9,7 @@ import numpy as np
 
 from mce.language.calculus import singular_points
 from mce.language.expression.nodes import Constant, Event, Expression, Variable, add
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 from mce.quadrature.points import whole_power
 from mce.quadrature.preparing import ONE, ORDERS, ZERO, positive_log, prepare
 

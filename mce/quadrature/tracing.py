@@ -11,7 +11,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.polynomial import Polynomial
 from numpy.polynomial._polybase import ABCPolyBase
 
-from mce.language.evaluation.values import MappingScope, evaluate
+from mce.language.evaluation.values import evaluate
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.nodes import Applied, Constant, Event, Expression, Variable, add
 from mce.language.expression.trees import substitute
 

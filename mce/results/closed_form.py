@@ -17,11 +17,11 @@ from mce.compiling.model import Model
 from mce.errors import InputError
 from mce.language.evaluation.labels import as_list
 from mce.language.expression.functions import exp, maximum, minimum
-from mce.language.expression.nodes import Constant, Expression, Parameter, Variable, add
+from mce.language.expression.nodes import Constant, Expression, Parameter, Variable, add, component
 from mce.language.expression.printing import latex
-from mce.language.expression.trees import replace_leaves, substitute, walk
-from mce.language.expression.vectors import component
-from mce.language.lowering.linear import Cells
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import replace_leaves, substitute
+from mce.language.lowering.parts import Cells
 from mce.language.text.resolving import parse_expression
 from mce.program.arrays import Array, log_total
 from mce.program.divergences import Member

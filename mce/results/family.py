@@ -12,7 +12,8 @@ from mce.families import multivariate
 from mce.families.naming import TOLERANCE, Named, Probes, name_of, values_of
 from mce.language.calculus import singular_points
 from mce.language.expression.nodes import Constant, Event, Expression
-from mce.language.expression.trees import substitute, walk
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import substitute
 from mce.language.expression.variables import Continuous, Discrete
 from mce.quadrature.intervals import enclose
 from mce.results.closed_form import ClosedForm

@@ -9,11 +9,10 @@ import numpy as np
 
 from mce.compiling.model import Params
 from mce.compiling.pieces import Piece
-from mce.language.expression.nodes import Constant
+from mce.language.expression.nodes import Constant, component
 from mce.language.expression.printing import factor_text, latex, latex_escape, signed_sum
 from mce.language.expression.trees import substitute
-from mce.language.expression.vectors import component
-from mce.language.lowering.linear import Cells
+from mce.language.lowering.parts import Cells
 from mce.program.arrays import Array
 from mce.program.divergences import Member
 

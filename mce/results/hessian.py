@@ -11,9 +11,8 @@ from mce.compiling.model import Params
 from mce.compiling.pieces import Piece, pieces_of
 from mce.errors import InputError
 from mce.language.calculus import derivative
-from mce.language.expression.nodes import Expression, add, literal
-from mce.language.expression.trees import substitute
-from mce.language.expression.vectors import component, components
+from mce.language.expression.nodes import Expression, add, component, literal
+from mce.language.expression.trees import components, substitute
 from mce.language.lowering.cells import cells_as_row
 from mce.language.lowering.parts import Cells, Row, Statement
 from mce.program.arrays import Array

@@ -12,8 +12,7 @@ from mce.compiling.model import Params
 from mce.compiling.naming import component_name
 from mce.errors import Error
 from mce.language.evaluation.values import evaluate_constant
-from mce.language.lowering.linear import Cells, Row, Statement
-from mce.language.lowering.parts import WholeMarginal
+from mce.language.lowering.parts import Cells, Row, Statement, WholeMarginal
 from mce.language.statements.constraints import Comparison
 from mce.language.statements.margins import Margin
 from mce.language.statements.queries import Measure, value_of

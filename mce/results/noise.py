@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mce.errors import Error
-from mce.language.expression.vectors import component
+from mce.language.expression.nodes import component
 from mce.language.lowering.parts import Row
 from mce.program.arrays import Array
 

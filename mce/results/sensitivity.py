@@ -9,14 +9,15 @@ import numpy as np
 from mce.compiling.model import Model
 from mce.errors import InputError, NotConvexError
 from mce.language.expression.nodes import Expression, Parameter, add, literal
-from mce.language.expression.vectors import components
+from mce.language.expression.trees import components
 from mce.language.lowering.free_variance import FreeVariance
 from mce.language.lowering.parts import Custom, Statement
 from mce.language.statements.amounts import is_open, plus
+from mce.language.statements.combinations import Statistic
 from mce.language.statements.constraints import Comparison
 from mce.language.statements.influence import influence
 from mce.language.statements.margins import Counts, Margin
-from mce.language.statements.statistics import E, Statistic
+from mce.language.statements.statistics import E
 from mce.program.arrays import Array
 from mce.results.duals import prices
 from mce.results.fit import in_statement_order

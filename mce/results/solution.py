@@ -15,7 +15,7 @@ from mce.errors import InputError, suggestion
 from mce.extras import require
 from mce.families.naming import Named
 from mce.language.expression.nodes import Expression
-from mce.language.lowering.linear import Cells, Statement
+from mce.language.lowering.parts import Cells, Statement
 from mce.language.statements.queries import Measure, value_of
 from mce.language.text.resolving import as_statistic
 from mce.limits import MAX_DRAWS

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.expression.literals import EXACT_LIMIT, is_labelled
+from mce.language.expression.exact import LARGEST_WHOLE
+from mce.language.expression.literals import is_labelled
 from mce.spaces import frames
 from mce.spaces.changes import SMALL_BYTES, Watch, watches
 from mce.spaces.columns import Column, from_array
@@ -214,7 +215,7 @@ def _as_array(values: Any) -> np.ndarray:
     array = np.asarray(values)
     # NumPy would turn a NaN among labels into the label "nan", and round large integers.
     kind = array.dtype.kind
-    if kind in "US" or (kind == "f" and (np.abs(array) >= EXACT_LIMIT).any()):
+    if kind in "US" or (kind == "f" and (np.abs(array) >= LARGEST_WHOLE).any()):
         return np.array(values, dtype=object)
     return array
 

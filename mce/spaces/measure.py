@@ -12,8 +12,7 @@ import numpy as np
 
 from mce.errors import InputError, SolverError
 from mce.language.evaluation.values import evaluate, evaluate_log
-from mce.language.expression.nodes import Event, Expression
-from mce.language.expression.vectors import component
+from mce.language.expression.nodes import Event, Expression, component
 from mce.language.statements.margins import Margin
 from mce.language.statements.per_row_arrays import refuse_arrays_of_rows
 from mce.language.statements.queries import value_of

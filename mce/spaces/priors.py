@@ -26,7 +26,7 @@ from mce.language.statements.tabulated import Tabulated
 from mce.language.text.resolving import parse_expression
 from mce.spaces.base import Params
 from mce.spaces.frames import is_from_frame_library
-from mce.spaces.functions import arguments_of, is_distribution, required_arguments, with_params  # noqa: F401
+from mce.spaces.functions import arguments_of, is_distribution, with_params
 from mce.spaces.kept import Kept
 from mce.spaces.labelled import by_position, reordered
 from mce.spaces.measure import FiniteMeasure, normalised_logs

@@ -10,7 +10,7 @@ import numpy as np
 
 from mce import limits
 from mce.errors import InputError
-from mce.language.evaluation.values import evaluate_variable, unknown_variable
+from mce.language.evaluation.walker import evaluate_variable, unknown_variable
 from mce.language.expression.literals import column_numbers, is_exact_integers
 from mce.language.expression.nodes import Event
 from mce.language.expression.variables import Continuous, Discrete, Integer

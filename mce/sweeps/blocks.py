@@ -19,7 +19,7 @@ from mce.errors import Error, InputError
 from mce.finite import FiniteSolution
 from mce.finite.presolve import evident_clash
 from mce.finite.solving import masses_of
-from mce.language.lowering.linear import Caps, Row
+from mce.language.lowering.parts import Caps, Row
 from mce.program.arrays import Array
 from mce.results.fit import Certificate, Fit, binding_rows, user_weights
 from mce.solvers import newton

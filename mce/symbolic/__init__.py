@@ -26,7 +26,7 @@ from mce.extras import require
 from mce.language.expression.nodes import Event
 from mce.results.formula import Formula
 from mce.spaces import Space
-from mce.spaces.priors import is_distribution
+from mce.spaces.functions import is_distribution
 from mce.symbolic.reports import Derivation, Proof, Step, plain
 from mce.symbolic.worker import Worker
 

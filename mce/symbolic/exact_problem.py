@@ -13,9 +13,8 @@ import sympy as sp
 
 from mce.compiling.model import Model
 from mce.errors import InputError
-from mce.language.expression.nodes import Expression, as_expression
+from mce.language.expression.nodes import Expression, as_expression, component
 from mce.language.expression.variables import Continuous, Discrete
-from mce.language.expression.vectors import component
 from mce.language.lowering import parts
 from mce.language.lowering.free_variance import FreeVariance
 from mce.language.text.resolving import parse_expression

@@ -13,7 +13,8 @@ from mce import E
 from mce.continuous.diagnosis.combination import Combination
 from mce.continuous.diagnosis.positivity import sign_of
 from mce.language.text.resolving import parse_expression
-from mce.quadrature.rule import Domain, prepare
+from mce.quadrature.domain import Domain
+from mce.quadrature.preparing import prepare
 from mce.quadrature.support import Support
 
 REVERSE = {"direction": "reverse"}

@@ -6,10 +6,12 @@ import scipy.sparse
 from scipy import special
 
 from mce.errors import InputError
-from mce.language.evaluation.values import MappingScope, evaluate, evaluate_log
+from mce.language.evaluation.values import evaluate, evaluate_log
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.functions import apply, log
 from mce.language.expression.nodes import Parameter, Variable
-from mce.language.expression.trees import substitute, walk
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import substitute
 from mce.language.expression.variables import Columns
 from mce.language.text.resolving import parse_expression
 

@@ -7,11 +7,14 @@ import pandas as pd
 import pytest
 
 from mce.errors import InputError, NotConvexError
-from mce.language.evaluation.values import MappingScope, evaluate, evaluate_constant
+from mce.language.evaluation.values import evaluate, evaluate_constant
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.nodes import Variable
 from mce.language.expression.variables import Columns
 from mce.language.lowering.free_variance import FreeVariance
-from mce.language.lowering.linear import Caps, Custom, as_fraction, lower
+from mce.language.lowering.linear import lower
+from mce.language.lowering.parts import Caps, Custom
+from mce.language.lowering.rows import as_fraction
 from mce.language.statements.constraints import Convex
 from mce.language.statements.margins import Counts, Marginal
 from mce.language.statements.queries import value_of

@@ -9,7 +9,8 @@ import pytest
 import scipy.special
 
 from mce.language import calculus
-from mce.language.evaluation.values import MappingScope, evaluate, evaluate_log
+from mce.language.evaluation.values import evaluate, evaluate_log
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.exact import form_of
 from mce.language.expression.nodes import Event, Expression, Variable
 from mce.language.expression.operations import COMPARISONS, FUNCTIONS, OPERATIONS

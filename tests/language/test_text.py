@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mce.errors import InputError, NotConvexError
-from mce.language.evaluation.values import MappingScope, evaluate
+from mce.language.evaluation.values import evaluate
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.functions import exp, gamma, log, maximum
 from mce.language.expression.nodes import Parameter, Variable
 from mce.language.expression.printing import latex

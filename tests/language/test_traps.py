@@ -10,7 +10,8 @@ import pytest
 
 import mce
 from mce.errors import InputError
-from mce.language.evaluation.values import MappingScope, evaluate
+from mce.language.evaluation.values import evaluate
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.functions import log
 from mce.language.expression.nodes import Parameter, Variable
 from mce.language.expression.variables import Columns, Continuous, Discrete

@@ -9,8 +9,10 @@ import mce
 from mce.language.text.resolving import parse_expression
 from mce.program.features import Dense
 from mce.quadrature.box.check import box_moments
+from mce.quadrature.domain import Domain
 from mce.quadrature.mesh_rule import MeshRule
-from mce.quadrature.rule import ONE, Domain, prepare, rule_for
+from mce.quadrature.preparing import ONE, prepare
+from mce.quadrature.rule import rule_for
 from mce.quadrature.verifier import density as verifier
 
 LINE = (-np.inf, np.inf)

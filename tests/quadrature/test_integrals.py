@@ -9,8 +9,10 @@ from scipy import special, stats
 import mce
 from mce.language.text.resolving import as_event, parse_expression
 from mce.quadrature.box.check import box_moments
+from mce.quadrature.domain import Domain
 from mce.quadrature.mesh_rule import MeshRule
-from mce.quadrature.rule import Domain, density_for, prepare, rule_for
+from mce.quadrature.preparing import prepare
+from mce.quadrature.rule import density_for, rule_for
 
 LINE, HALF, UNIT = (-inf, inf), (0, inf), (0, 1)
 BELL, ROUND_BELL, ROOT_PI = "exp(-x**2/2)", "exp(-x**2 - y**2)", sqrt(pi)

@@ -10,7 +10,7 @@ from mce.language.text.resolving import parse_expression
 from mce.quadrature.mesh.gauss import closed, gauss
 from mce.quadrature.mesh.roots import Zeros
 from mce.quadrature.points import Points, Split
-from mce.quadrature.rule import prepare
+from mce.quadrature.preparing import prepare
 from mce.quadrature.verifier.interpolants import controls
 
 

@@ -10,7 +10,8 @@ from scipy import stats
 
 import mce
 from mce.families.table import FAMILIES
-from mce.quadrature.rule import Domain, density_for
+from mce.quadrature.domain import Domain
+from mce.quadrature.rule import density_for
 
 LINE, PLANE = Domain(("x",), ((-inf, inf),)), Domain(("x", "y"), ((-inf, inf),) * 2)
 X, Y = mce.Continuous("x"), mce.Continuous("y")

@@ -18,7 +18,7 @@ from mce.continuous.diagnosis.contacts import Corner, Peak, corners, score_of
 from mce.continuous.diagnosis.positivity import sign_of
 from mce.continuous.driver import Stall
 from mce.continuous.system import System
-from mce.quadrature.rule import Density
+from mce.quadrature.density import Density
 from mce.quadrature.support import Support
 
 # The share of a mean that the measure may miss, and how many times that miss its atoms must be.

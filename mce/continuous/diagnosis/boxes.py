@@ -16,7 +16,7 @@ from mce.language.calculus import singular_points
 from mce.language.expression.nodes import Constant, Event, Expression
 from mce.language.expression.operations import COMPARISONS, OPERATIONS, Singular
 from mce.language.expression.ranges import Range
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 from mce.program.arrays import EPSILON
 from mce.quadrature.support import GENERIC, Support
 

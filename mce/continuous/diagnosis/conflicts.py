@@ -11,7 +11,7 @@ from mce.compiling.naming import component_name, conflict_text
 from mce.continuous.diagnosis.combination import ROUNDING, Combination
 from mce.continuous.diagnosis.farkas import Farkas, Feasibility
 from mce.errors import InfeasibleError
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 from mce.proof.conflict import NOT_MINIMAL, components_text, minimal_conflict, vanishing_text
 from mce.quadrature.support import Support
 

@@ -21,7 +21,7 @@ from mce.continuous.diagnosis.farkas import Farkas, Feasibility, is_null
 from mce.continuous.driver import TRACE, Stall, Start, first_rule, optimum
 from mce.continuous.system import System
 from mce.errors import SolverError
-from mce.quadrature.rule import Rule
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.support import Support
 
 _log = logging.getLogger(__name__)

@@ -25,7 +25,7 @@ from mce.errors import SolverError
 from mce.language.expression.nodes import Constant, Expression, add
 from mce.language.lowering.polynomials import Expander, Polynomial, accumulate
 from mce.proof.pass_rule import LOOSEST
-from mce.quadrature.rule import ONE, prepare
+from mce.quadrature.preparing import ONE, prepare
 from mce.quadrature.support import Support
 
 # Solves in one variable, and in more, where each is slow and a wall may not be a true face.

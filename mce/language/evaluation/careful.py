@@ -17,7 +17,7 @@ from mce.language.evaluation.rounding import Rounding
 from mce.language.evaluation.walker import Params, Scope, Walker
 from mce.language.expression.kernels import stack
 from mce.language.expression.nodes import Constant, Expression
-from mce.language.expression.vectors import components
+from mce.language.expression.trees import components
 
 _MAY_RETURN_TO_RANGE = frozenset(("log", "log1p", "sqrt", "mul", "div", "pow"))
 # Below this, a float has lost digits to underflow.

@@ -10,7 +10,7 @@ from mce.language.evaluation.walker import Walker, evaluate_variable
 from mce.language.expression.kernels import stack
 from mce.language.expression.nodes import Event, Expression
 from mce.language.expression.operations import OPERATIONS
-from mce.language.expression.vectors import components
+from mce.language.expression.trees import components
 
 _EPSILON = float(np.finfo(float).eps)
 # The relative error of a value that a few operations made, as linspace and geomspace do.

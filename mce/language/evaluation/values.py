@@ -13,19 +13,10 @@ from mce.language.evaluation.walker import (
     MappingScope,
     Params,
     Scope,
-    Walker,
     evaluate_variable,
-    missing_parameter,
-    unknown_variable,
 )
 from mce.language.expression.exact import Exact, ExactArray
 from mce.language.expression.nodes import Event, Expression
-
-__all__ = [
-    "MappingScope", "Params", "Scope", "Walker", "evaluate", "evaluate_constant", "evaluate_log",
-    "evaluate_sparse", "evaluate_variable", "evaluate_widely", "missing_parameter",
-    "unknown_variable",
-]  # fmt: skip
 
 
 def evaluate(

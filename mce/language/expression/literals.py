@@ -17,6 +17,7 @@ import numpy as np
 
 from mce import limits
 from mce.errors import InputError
+from mce.language.expression.exact import LARGEST_WHOLE
 from mce.language.usage_errors import SpellingError, brief
 
 NUMBERS = (float, int, np.bool_, numbers.Real, decimal.Decimal)
@@ -24,8 +25,6 @@ LABELS = (
     *(str, bytes, enum.Enum),
     *(datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64),
 )
-# Floats hold every whole number below this, and merge some of those from here on.
-EXACT_LIMIT = 2**53
 
 
 def is_labelled(value: Any) -> bool:
@@ -78,8 +77,8 @@ def is_exact_integers(array: np.ndarray) -> bool:
     if array.dtype.kind not in "iu" or array.itemsize < 8:
         return False
     if array.size <= 16:  # quicker than two reductions
-        return max(map(abs, array.ravel().tolist()), default=0) > EXACT_LIMIT
-    return max(int(array.max(initial=0)), -int(array.min(initial=0))) > EXACT_LIMIT
+        return max(map(abs, array.ravel().tolist()), default=0) > LARGEST_WHOLE
+    return max(int(array.max(initial=0)), -int(array.min(initial=0))) > LARGEST_WHOLE
 
 
 def column_numbers(array: np.ndarray) -> np.ndarray:
@@ -89,7 +88,7 @@ def column_numbers(array: np.ndarray) -> np.ndarray:
 
 def exact_array(numbers: Sequence[int | float]) -> np.ndarray:
     """Python numbers in the first type that keeps all of them apart."""
-    if not any(type(number) is int and abs(number) > EXACT_LIMIT for number in numbers):
+    if not any(type(number) is int and abs(number) > LARGEST_WHOLE for number in numbers):
         return np.array(numbers, dtype=float)
     if max(abs(number) for number in numbers if type(number) is int) > sys.float_info.max:
         raise _too_large()
@@ -186,14 +185,14 @@ def _from_items(items: list[Any]) -> np.ndarray:
     plain = int | float | np.integer | np.floating | np.bool_
     if np.timedelta64 not in kinds and all(issubclass(kind, plain) for kind in kinds):
         array = np.array(items)
-        if array.dtype.kind in "biu" or not (np.abs(array) >= EXACT_LIMIT).any():
+        if array.dtype.kind in "biu" or not (np.abs(array) >= LARGEST_WHOLE).any():
             return array
     scalars = [to_scalar(item) for item in items]
     kinds = set(map(type, scalars))
     if kinds <= {int, float}:
         return exact_array([as_label(item) for item in items])
     for at, item in enumerate(items):
-        if type(whole := as_label(item)) is int and abs(whole) > EXACT_LIMIT:
+        if type(whole := as_label(item)) is int and abs(whole) > LARGEST_WHOLE:
             scalars[at] = whole
     return np.array(scalars, dtype=None if kinds == {str} else object)
 

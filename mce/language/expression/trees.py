@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mce.language.expression.nodes import Event, Expression, Variable, as_expression, literal
-from mce.language.expression.structure import walk
-
-__all__ = ["gates", "replace_leaves", "substitute", "walk"]
+from mce.language.expression.nodes import (
+    Event,
+    Expression,
+    Variable,
+    as_expression,
+    component,
+    literal,
+)
 
 
 def replace_leaves(
@@ -34,6 +38,11 @@ def substitute(expression: Expression, values: Mapping[str, Any]) -> Expression:
         return leaf
 
     return replace_leaves(expression, change)
+
+
+def components(expression: Expression) -> list[Expression]:
+    """All components of a vector, or the scalar alone."""
+    return [component(expression, index) for index in range(expression.width or 1)]
 
 
 def gates(product: Expression) -> list[Event]:

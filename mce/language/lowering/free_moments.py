@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 from mce.errors import NotConvexError
 from mce.language.expression.nodes import Parameter
+from mce.language.statements.combinations import Functional
 from mce.language.statements.constraints import Constraint
-from mce.language.statements.statistics import Functional
 from mce.language.usage_errors import brief
 
 # An error names at most this many free moments.

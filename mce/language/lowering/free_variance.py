@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Event, Expression, add
-from mce.language.expression.vectors import components
+from mce.language.expression.trees import components
 from mce.language.lowering.parts import Unpinned
 from mce.language.lowering.rows import Terms, bounds_of, standard_deviation_bounds
 from mce.language.statements.amounts import Amount, is_open, plus, times

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mce.errors import InputError, NotConvexError
-from mce.language.expression.nodes import Variable, add, as_expression
+from mce.language.expression.nodes import Variable, add, as_expression, component
 from mce.language.expression.variables import Continuous
-from mce.language.expression.vectors import component
 from mce.language.lowering.cells import lower_margin
 from mce.language.lowering.free_moments import not_convex
 from mce.language.lowering.free_variance import FreeVariance, searched_means
@@ -29,7 +28,6 @@ from mce.language.lowering.rows import (
     Bounds,
     Linear,
     Terms,
-    as_fraction,
     bounds_of,
     quantile_rows,
     rows,
@@ -38,24 +36,12 @@ from mce.language.lowering.rows import (
 )
 from mce.language.lowering.unlisted import lower_unlisted_margin, whole_marginal
 from mce.language.statements.amounts import as_amount, has_zero, over, plus, times
+from mce.language.statements.combinations import Combination, Functional, Statistic
 from mce.language.statements.constraints import Comparison, Constraint, Convex, Ratio
 from mce.language.statements.densities import MarginalDensity
 from mce.language.statements.margins import Counts, Margin
-from mce.language.statements.statistics import Combination, E, Functional, Statistic
+from mce.language.statements.statistics import E
 from mce.language.usage_errors import brief
-
-__all__ = [
-    "Caps",
-    "Cells",
-    "Custom",
-    "Part",
-    "Row",
-    "Statement",
-    "WholeMarginal",
-    "as_fraction",
-    "lower",
-    "with_pinned_moments",
-]
 
 # Statements that may pin others come before those that may need them.
 _RANKS = {"E": 0, "P": 0, "Quantile": 0, "Var": 1, "Std": 1, "Cov": 1}

@@ -8,7 +8,7 @@ import numpy as np
 
 from mce.errors import InputError, NotConvexError
 from mce.language.expression.nodes import Event, Expression, add
-from mce.language.expression.vectors import components
+from mce.language.expression.trees import components
 from mce.language.lowering.pinning import Pins
 from mce.language.lowering.rows import (
     Bounds,
@@ -27,8 +27,9 @@ from mce.language.statements.amounts import (
     square_root,
     times,
 )
+from mce.language.statements.combinations import Functional, Statistic, with_inner_values
 from mce.language.statements.constraints import Comparison
-from mce.language.statements.statistics import E, Functional, P, Statistic, Var, with_inner_values
+from mce.language.statements.statistics import E, P, Var
 from mce.language.usage_errors import brief
 
 

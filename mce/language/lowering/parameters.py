@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from mce.errors import InputError
-from mce.language.evaluation.values import missing_parameter
+from mce.language.evaluation.walker import missing_parameter
 from mce.language.expression.nodes import Expression
 from mce.language.lowering.parts import Statement
 from mce.language.usage_errors import brief

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.evaluation.values import MappingScope, evaluate
+from mce.language.evaluation.values import evaluate
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.exact import with_form
-from mce.language.expression.nodes import Event, Expression, as_expression
-from mce.language.expression.vectors import component
+from mce.language.expression.nodes import Event, Expression, as_expression, component
 from mce.language.lowering.parts import Cells, Levels, MarginalMean, Statement, WholeMarginal
 from mce.language.lowering.polynomials import ONE, Expander, Monomial, Polynomial, accumulate, exact
 from mce.language.statements.amounts import Amount, as_amount, has_zero, is_finite, over, times

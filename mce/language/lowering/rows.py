@@ -11,13 +11,13 @@ import numpy as np
 from mce.errors import InputError, NotConvexError
 from mce.language.expression.exact import Form, form_of
 from mce.language.expression.nodes import Event, Expression, add, as_expression
-from mce.language.expression.trees import walk
-from mce.language.expression.vectors import components
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import components
 from mce.language.lowering.parts import Row
 from mce.language.statements.amounts import Amount, equals, is_finite, is_open, over, plus, times
+from mce.language.statements.combinations import Functional, Statistic
 from mce.language.statements.constraints import Comparison
 from mce.language.statements.margins import Margin
-from mce.language.statements.statistics import Functional, Statistic
 from mce.language.usage_errors import brief
 
 Terms = Sequence[tuple[Amount, Functional]]

@@ -12,7 +12,7 @@ from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.exact import Exact, fold, form_of, with_form, with_forms
 from mce.language.expression.literals import to_vector
 from mce.language.expression.nodes import STATISTIC, Expression, as_expression
-from mce.language.expression.vectors import components
+from mce.language.expression.trees import components
 from mce.language.usage_errors import SpellingError, brief
 from mce.limits import MAX_VECTOR_WIDTH
 

@@ -21,8 +21,8 @@ from mce.language.expression.nodes import (
     gathered,
 )
 from mce.language.expression.printing import factor_text, signed_sum
+from mce.language.expression.structure import in_component_order
 from mce.language.expression.trees import replace_leaves
-from mce.language.expression.vectors import in_component_order
 from mce.language.statements.amounts import (
     Amount,
     as_amount,

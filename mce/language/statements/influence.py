@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.evaluation.values import Params, evaluate_constant
+from mce.language.evaluation.values import evaluate_constant
+from mce.language.evaluation.walker import Params
 from mce.language.expression.nodes import Expression, add
+from mce.language.statements.combinations import Functional, Statistic
 from mce.language.statements.margins import Margin
 from mce.language.statements.queries import Measure, value_of
-from mce.language.statements.statistics import E, Functional, Quantile, Statistic
+from mce.language.statements.statistics import E, Quantile
 from mce.language.usage_errors import brief
 
 # The relative step of a difference in a quantile's level, and the mismatch of sides at a kink.

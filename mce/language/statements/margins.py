@@ -16,8 +16,8 @@ from mce.language.expression.nodes import Expression, Variable
 from mce.language.expression.printing import value_text
 from mce.language.expression.variables import Columns, Discrete
 from mce.language.statements.amounts import as_amount
+from mce.language.statements.combinations import Statistic
 from mce.language.statements.densities import density_statement
-from mce.language.statements.statistics import Statistic
 from mce.language.statements.tabulated import Tabulated, cells_by_label, given_twice
 from mce.language.usage_errors import SpellingError, brief
 

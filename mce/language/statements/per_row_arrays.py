@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from mce.errors import InputError
-from mce.language.expression.trees import walk
-from mce.language.statements.statistics import Statistic
+from mce.language.expression.structure import walk
+from mce.language.statements.combinations import Statistic
 from mce.language.usage_errors import brief
 
 

@@ -8,12 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from mce.errors import InputError
-from mce.language.evaluation.values import Params, evaluate_constant
-from mce.language.expression.nodes import Expression, Parameter, as_expression
-from mce.language.expression.vectors import component
+from mce.language.evaluation.values import evaluate_constant
+from mce.language.evaluation.walker import Params
+from mce.language.expression.nodes import Expression, Parameter, as_expression, component
 from mce.language.statements.amounts import Amount, width_of
+from mce.language.statements.combinations import Functional, Statistic, with_inner_values
 from mce.language.statements.margins import Counts, Margin
-from mce.language.statements.statistics import Functional, Statistic, with_inner_values
 from mce.language.usage_errors import brief
 
 # Parameters that carry a computed mean, one value per member of a sweep.

@@ -16,19 +16,10 @@ from mce.language.statements.amounts import (
     as_amount,
 )
 from mce.language.statements.combinations import (
-    Combination,
     Functional,
-    Statistic,
-    linear_sum,
     require_event,
-    with_inner_values,
 )
 from mce.language.usage_errors import brief
-
-__all__ = [
-    "Combination", "Corr", "Cov", "E", "Functional", "Kurt", "P", "Quantile", "Skew", "Statistic",
-    "Std", "Total", "Var", "linear_sum", "require_event", "with_inner_values",
-]  # fmt: skip
 
 
 def E(f: Any, given: Any = None) -> Functional:

@@ -31,9 +31,9 @@ from mce.language.expression.operations import FUNCTIONS
 from mce.language.expression.ufuncs import REWRITTEN
 from mce.language.expression.variables import Columns, Undecided
 from mce.language.statements import statistics
+from mce.language.statements.combinations import Statistic, linear_sum
 from mce.language.statements.constraints import Constraint, Ratio
 from mce.language.statements.margins import Counts, Marginal
-from mce.language.statements.statistics import Statistic, linear_sum
 from mce.language.text.advice import unknown_function
 from mce.language.text.syntax import syntax_tree
 from mce.language.usage_errors import brief

@@ -9,15 +9,15 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language import usage_errors
-from mce.language.evaluation.values import unknown_variable
+from mce.language.evaluation.walker import unknown_variable
 from mce.language.expression.nodes import STATISTIC, Event, Expression, Variable, as_expression
 from mce.language.expression.trees import replace_leaves
 from mce.language.expression.variables import Undecided
 from mce.language.statements.amounts import as_amount
+from mce.language.statements.combinations import Combination, Functional, Statistic, require_event
 from mce.language.statements.constraints import Comparison, Constraint, Ratio
 from mce.language.statements.densities import MarginalDensity
 from mce.language.statements.margins import Margin, as_table
-from mce.language.statements.statistics import Combination, Functional, Statistic, require_event
 from mce.language.statements.tabulated import Tabulated
 from mce.language.text.parsing import Names, meaning, parse
 from mce.language.usage_errors import brief

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mce.language.evaluation.values import MappingScope, evaluate
+from mce.language.evaluation.values import evaluate
+from mce.language.evaluation.walker import MappingScope
 from mce.language.expression.literals import NUMBERS
 from mce.language.expression.nodes import Constant, Event, Expression, Variable, add, join
 from mce.quadrature.discrete.periods import is_whole

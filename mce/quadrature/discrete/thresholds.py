@@ -15,7 +15,7 @@ from mce.language.evaluation.values import evaluate_constant
 from mce.language.expression.nodes import Constant, Event, Expression, add
 from mce.quadrature.discrete.periods import is_whole
 from mce.quadrature.polynomial import Expansion, Polynomial
-from mce.quadrature.singularities import prepare
+from mce.quadrature.preparing import prepare
 
 # A float stands for a fraction with at most this denominator if it is within a rounding or two.
 _LARGEST_DENOMINATOR, _ROUNDING = 10**6, 4e-16

@@ -15,7 +15,7 @@ from mce.quadrature.discrete.encoding import has_labels
 from mce.quadrature.domain import Domain
 from mce.quadrature.inputs.distributions import density_of
 from mce.quadrature.tracing import traced
-from mce.spaces.priors import arguments_of, is_distribution, with_params
+from mce.spaces.functions import arguments_of, is_distribution, with_params
 
 
 def as_density(

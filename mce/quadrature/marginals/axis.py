@@ -10,9 +10,9 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from mce.program.arrays import log_total
+from mce.quadrature.density import Density
 from mce.quadrature.mesh.gauss import gauss
 from mce.quadrature.points import Points, Split
-from mce.quadrature.rule import Density
 
 ORDER = 16
 # The least distance from a cut at which nodes are put. Its reciprocal is the greatest.

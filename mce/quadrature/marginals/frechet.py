@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mce.language.expression.nodes import Constant, Expression, add
+from mce.quadrature.domain import Domain
 from mce.quadrature.intervals import enclose
 from mce.quadrature.mesh.gauss import gauss
 from mce.quadrature.mesh.nodes import Nodes
 from mce.quadrature.mesh.placement import first_mesh
 from mce.quadrature.multivariate.coupling import separated
-from mce.quadrature.rule import Domain
 from mce.quadrature.singularities import critical, nodes_of
 from mce.quadrature.verifier.integration import Integrand, integrate
 

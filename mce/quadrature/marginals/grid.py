@@ -12,12 +12,12 @@ import numpy as np
 from mce.errors import SolverError
 from mce.language.expression.nodes import Constant, Expression, Variable
 from mce.language.usage_errors import brief
+from mce.quadrature.domain import Domain
 from mce.quadrature.marginals.axis import Axis
 from mce.quadrature.mesh.first_frame import guess_frame
 from mce.quadrature.mesh.placement import marked, plain_frame, transposed
 from mce.quadrature.mesh.region import Frame, Region
 from mce.quadrature.points import Points, Split
-from mce.quadrature.rule import Domain
 from mce.quadrature.singularities import coefficients, critical, has_several_terms, nodes_of
 
 # The first panels meet a marginal to this, and have not found its mass if they miss it by this.

@@ -12,17 +12,20 @@ import numpy as np
 from mce.errors import SolverError
 from mce.language.expression.literals import as_floats
 from mce.language.expression.nodes import Constant, Expression, Variable
-from mce.language.expression.trees import substitute, walk
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import substitute
 from mce.language.usage_errors import brief
 from mce.quadrature.algebra import factors, product, terms
-from mce.quadrature.density import log_density
+from mce.quadrature.density import Density, log_density
+from mce.quadrature.domain import Domain
 from mce.quadrature.marginals.axis import Axis, Curve
 from mce.quadrature.marginals.free_marginal import FreeMarginal
 from mce.quadrature.marginals.grid import PinnedGrid
 from mce.quadrature.mesh.placement import plain_frame
 from mce.quadrature.mesh.region import Frame
+from mce.quadrature.moments import Moments
 from mce.quadrature.multivariate.joint import JointDensity
-from mce.quadrature.rule import Density, Domain, Moments, prepare
+from mce.quadrature.preparing import prepare
 from mce.quadrature.singularities import critical, may_have_peak
 from mce.quadrature.verifier.density import MeshDensity
 

@@ -21,11 +21,11 @@ from mce.program.arrays import log_total
 from mce.proof.pass_rule import STRICT
 from mce.quadrature.algebra import product
 from mce.quadrature.base_rule import Rule
+from mce.quadrature.domain import Domain
 from mce.quadrature.marginals.axis import ORDER, Axis
 from mce.quadrature.marginals.estimate import PinnedEstimate
 from mce.quadrature.marginals.grid import PinnedGrid
 from mce.quadrature.marginals.pinned_density import PinnedDensity
-from mce.quadrature.rule import Domain
 from mce.solvers.newton.scaling import scale
 
 # Scaling a table with this many nodes on a side takes a few tenths of a second.

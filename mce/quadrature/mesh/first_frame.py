@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mce.language.expression.nodes import Event, Expression
-from mce.language.expression.trees import walk
-from mce.quadrature.mesh.region import Domain, Frame
+from mce.language.expression.structure import walk
+from mce.quadrature.domain import Domain
+from mce.quadrature.mesh.region import Frame
 from mce.quadrature.points import Points, Split
 from mce.quadrature.singularities import coefficients, degree
 

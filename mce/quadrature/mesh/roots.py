@@ -14,7 +14,7 @@ import numpy as np
 
 from mce.language.calculus import derivative, jumps_with
 from mce.language.expression.nodes import Expression
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 from mce.program.arrays import LAST_BITS
 from mce.quadrature.intervals import enclose
 from mce.quadrature.points import Points, Split

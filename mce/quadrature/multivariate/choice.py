@@ -10,11 +10,13 @@ import numpy as np
 from mce.errors import InputError
 from mce.language.expression.nodes import Expression
 from mce.quadrature.algebra import factors, terms
+from mce.quadrature.base_rule import Rule
 from mce.quadrature.discrete.choice import discrete_rule
+from mce.quadrature.domain import Domain
 from mce.quadrature.multivariate.coupling import MOST_COUPLED, Group, groups_of, too_many
 from mce.quadrature.multivariate.product_rule import ProductRule
 from mce.quadrature.multivariate.tensor_rule import TensorRule
-from mce.quadrature.rule import Domain, Rule, rule_for
+from mce.quadrature.rule import rule_for
 
 
 def joint_rule(

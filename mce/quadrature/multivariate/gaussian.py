@@ -11,13 +11,15 @@ import numpy as np
 from mce.errors import SolverError
 from mce.language.expression.nodes import Expression
 from mce.quadrature.algebra import factors, logarithm, terms
+from mce.quadrature.density import Density
+from mce.quadrature.domain import Domain
+from mce.quadrature.moments import Moments
 from mce.quadrature.multivariate.coupling import MOST_COUPLED, unanswerable
 from mce.quadrature.multivariate.forms import Forms, Normal
 from mce.quadrature.multivariate.joint import ABSOLUTE_SHARE, JointDensity
 from mce.quadrature.multivariate.reduction import normal_expression, reduction, whole_space
 from mce.quadrature.multivariate.tensor_density import integrated
 from mce.quadrature.polynomial import Polynomial, polynomial, quadratic
-from mce.quadrature.rule import Density, Domain, Moments
 
 # Without bounds on it, a smaller distance than this could be one that the draws have missed.
 _PLAIN_DISTANCE = 1e-2

@@ -9,7 +9,7 @@ import numpy as np
 
 from mce.errors import InputError
 from mce.language.expression.nodes import Event, Expression
-from mce.language.expression.vectors import components
+from mce.language.expression.trees import components
 from mce.language.usage_errors import brief
 from mce.quadrature.algebra import factors, logarithm, product
 from mce.quadrature.density import Density

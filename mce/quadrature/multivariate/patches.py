@@ -13,7 +13,8 @@ import numpy as np
 from mce.errors import SolverError
 from mce.language.calculus import singular_points
 from mce.language.expression.nodes import Event, Expression
-from mce.language.expression.trees import gates, walk
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import gates
 from mce.language.usage_errors import brief
 from mce.quadrature.domain import Domain
 from mce.quadrature.points import Points, Split

@@ -14,7 +14,7 @@ from itertools import product
 import numpy as np
 
 from mce.language.expression.nodes import Event, Expression
-from mce.language.expression.trees import walk
+from mce.language.expression.structure import walk
 from mce.quadrature.algebra import factors
 from mce.quadrature.multivariate.grid import Grid, PatchPoints
 from mce.quadrature.points import whole_power

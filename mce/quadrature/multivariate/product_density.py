@@ -11,8 +11,10 @@ import numpy as np
 
 from mce.language.expression.nodes import Constant, Event, Expression
 from mce.quadrature.algebra import factors, product, terms
-from mce.quadrature.density import NO_MASS
+from mce.quadrature.density import NO_MASS, Density
 from mce.quadrature.discrete.choice import discrete_rule
+from mce.quadrature.domain import Domain
+from mce.quadrature.moments import Moments
 from mce.quadrature.multivariate.coupling import (
     MOST_COUPLED,
     Group,
@@ -28,7 +30,8 @@ from mce.quadrature.multivariate.gaussian import GaussianDensity, is_gaussian
 from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.multivariate.tensor_density import integrated
 from mce.quadrature.points import whole_power
-from mce.quadrature.rule import ONE, Density, Domain, Moments, rule_for
+from mce.quadrature.preparing import ONE
+from mce.quadrature.rule import rule_for
 
 
 def joint_density(domain: Domain, expression: Expression) -> Density:

@@ -16,10 +16,12 @@ import numpy as np
 
 from mce.language.expression.nodes import Expression
 from mce.proof.pass_rule import Limit
+from mce.quadrature.base_rule import Estimate, Rule
+from mce.quadrature.domain import Domain
 from mce.quadrature.multivariate.coupling import Group, restricted, split_product, split_sum
 from mce.quadrature.multivariate.product_density import ProductDensity
 from mce.quadrature.preparing import ZERO
-from mce.quadrature.rule import Domain, Estimate, Rule, rule_for
+from mce.quadrature.rule import rule_for
 
 
 class _Estimates:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mce.language.expression.nodes import Constant, Event, Expression, Variable, add
-from mce.language.expression.trees import substitute, walk
+from mce.language.expression.structure import walk
+from mce.language.expression.trees import substitute
+from mce.quadrature.domain import Domain
 from mce.quadrature.multivariate.coupling import MOST_COUPLED
 from mce.quadrature.multivariate.forms import Normal
 from mce.quadrature.polynomial import affine, linear_expression, polynomial, quadratic
-from mce.quadrature.rule import Domain
 from mce.quadrature.singularities import critical
 
 # What is left below this share, once the other forms are taken away, is rounding.

@@ -15,6 +15,9 @@ from mce.errors import InputError, SolverError
 from mce.language.expression.nodes import Expression
 from mce.language.usage_errors import brief
 from mce.proof.pass_rule import THREE_VARIABLES
+from mce.quadrature.density import Density
+from mce.quadrature.domain import Domain
+from mce.quadrature.moments import Moments
 from mce.quadrature.multivariate.coupling import restricted
 from mce.quadrature.multivariate.cubature import Integral, Sums, integrate, is_negative_somewhere
 from mce.quadrature.multivariate.grid import Grid, first_grids
@@ -22,7 +25,7 @@ from mce.quadrature.multivariate.joint import JointDensity
 from mce.quadrature.multivariate.outer_marginal import outer_marginal
 from mce.quadrature.multivariate.patches import Patch, between, extent, patches_of
 from mce.quadrature.preparing import is_sampled
-from mce.quadrature.rule import Density, Domain, Moments, density_for, rule_for
+from mce.quadrature.rule import density_for, rule_for
 from mce.quadrature.sampling import accepted
 from mce.quadrature.singularities import nodes_of
 

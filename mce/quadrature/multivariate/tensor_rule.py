@@ -13,6 +13,7 @@ from mce.errors import InputError
 from mce.language.expression.nodes import Expression
 from mce.proof.pass_rule import THREE_VARIABLES
 from mce.quadrature.base_rule import Rule
+from mce.quadrature.domain import Domain
 from mce.quadrature.mesh.first_frame import guess_frame
 from mce.quadrature.mesh.placement import plain_frame
 from mce.quadrature.multivariate.cubature import Sums, is_affordable
@@ -20,7 +21,7 @@ from mce.quadrature.multivariate.grid import Grid, first_grids
 from mce.quadrature.multivariate.patches import patches_of
 from mce.quadrature.multivariate.product_density import coupled_density
 from mce.quadrature.multivariate.tensor_density import TOLERANCE, TensorDensity
-from mce.quadrature.rule import ONE, Domain
+from mce.quadrature.preparing import ONE
 from mce.quadrature.singularities import degree
 
 # Newton takes about a second on this many nodes.
