@@ -117,7 +117,7 @@ def _numbers(amount: Any, piece: Piece, params: Params, barred: float, finite: b
         values = np.asarray(evaluate_constant(amount, params))
         values = np.atleast_2d(values).T if width_of(amount) else values
     allowed = np.isfinite(values) if finite else (values == values) & (values != barred)
-    if np.count_nonzero(allowed) < allowed.size:
+    if not allowed.item(allowed.argmin()):
         raise InputError(
             f"The target of {brief(piece.statement.constraint)} is not a finite number."
         )

@@ -21,10 +21,10 @@ from mce.proof.audit import audit
 from mce.proof.pass_rule import CONIC
 
 
+@np.errstate(all="ignore")
 def solve_conic(program: Program, solver: str, sets: Sequence[ConvexSet] = ()) -> Answer:
     """The conic engine alone. Infeasibility and forced zeros are settled before it starts."""
-    with np.errstate(all="ignore"):
-        program, forcing = reduced(program)
+    program, forcing = reduced(program)
     answer = _best_conic(program, solver, sets)
     if answer is None:
         raise SolverError(f"{solver} returned no answer.")
@@ -56,6 +56,7 @@ def _best_conic(
     return best
 
 
+@np.errstate(all="ignore")
 def cross_check(answer: Answer, solver: str) -> Answer:
     """Newton's answer with its distance from the conic engine's, which starts afresh."""
     program = answer.program.on_support()
@@ -87,9 +88,8 @@ def _apart(mine: Block, theirs: Array, divergence: Member) -> float:
     """A lower bound on how much worse than the optimum `mine.p` the other masses are."""
     assert mine.p is not None
     # Between the two masses, φ″ is least at the end where ψ″ is greatest.
-    with np.errstate(all="ignore"):
-        ends = [divergence.curvature(np.maximum(p, 1e-300), mine) for p in (mine.p, theirs)]
-        return float(np.nansum((mine.p - theirs) ** 2 / np.maximum(*ends)) / 2)
+    ends = [divergence.curvature(np.maximum(p, 1e-300), mine) for p in (mine.p, theirs)]
+    return float(np.nansum((mine.p - theirs) ** 2 / np.maximum(*ends)) / 2)
 
 
 def _allowed(first: Answer, second: Answer) -> float:

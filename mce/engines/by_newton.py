@@ -40,6 +40,7 @@ def is_bulky(equalities: Array) -> bool:
     return bool(np.count_nonzero(equalities) > 500)
 
 
+@np.errstate(all="ignore")
 def solve_newton(program: Program, start: Array | None = None) -> Answer:
     """One plain run of the loop, and if that does not settle, everything else that may."""
     answer = solve_plainly(program, start, wary=True)
@@ -53,7 +54,6 @@ def solve_newton(program: Program, start: Array | None = None) -> Answer:
     return _solve_reduced(program, start, answer, thorough=True)
 
 
-@np.errstate(all="ignore")
 def _solve_reduced(
     program: Program, start: Array | None, answer: Answer | None, thorough: bool
 ) -> Answer:
@@ -109,10 +109,8 @@ def solve_plainly(program: Program, start: Array | None, wary: bool) -> Answer |
     for _ in range(2):  # a quasi-Newton run may stop a step short
         result = newton.solve(program, start, wary=wary)
         if not result.settled[0]:
-            if program.rows > quick_rows(program):
-                with np.errstate(all="ignore"):
-                    if proof := refutation(program, result.theta):
-                        raise NoSolution(proof)
+            if program.rows > quick_rows(program) and (proof := refutation(program, result.theta)):
+                raise NoSolution(proof)
             break
         start, report = result.theta, audit(program, result.theta)
         answer = Answer(program.copy(), start, report, "newton", result.dependent)
@@ -125,6 +123,7 @@ def solve_plainly(program: Program, start: Array | None, wary: bool) -> Answer |
     return None
 
 
+@np.errstate(all="ignore")
 def solve_batch(program: Program) -> tuple[newton.Iterate, Audit]:
     """One plain run for all members. Those that fail the audit are to be solved singly."""
     result = newton.solve(program)

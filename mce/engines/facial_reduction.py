@@ -34,6 +34,7 @@ MAX_HULL_ROWS = 1_500
 _LIFT = 1e3
 
 
+@np.errstate(all="ignore")
 def reduced(
     program: Program, optimum: Outcomes | None = None, thorough: bool = True
 ) -> tuple[Program, Array]:
@@ -70,6 +71,7 @@ def reduced(
     return without_forced_zeros(program, hull=hull)
 
 
+@np.errstate(all="ignore")
 def least_residual(program: Program) -> float:
     """How nearly one forward solve meets the hard rows."""
     probe = _probe(program, None)

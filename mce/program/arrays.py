@@ -42,7 +42,7 @@ def dot(left: Array, right: Array) -> Array:
     if length != len(right):
         return (left * right).sum(axis=0)
     if members == 1 and length <= _THREADED_DOT:
-        return left.T.dot(right)[0]
+        return left.ravel().dot(right)
     if members == 1 == right.shape[1] and length < _HALVED_DOT:
         half = length // 2
         return dot(left[:half], right[:half]) + dot(left[half:], right[half:])

@@ -118,8 +118,12 @@ class Program:
         log_total: Array,
     ) -> Program:
         """A program on blocks that are already centred, from bounds in the user's units."""
-        low = _above(1, lower - centre)
-        high = low if upper is lower else _above(1, upper - centre)
+        if centre is lower is upper:  # equalities, each centred on its target
+            low = high = np.zeros((len(lower) + 1, lower.shape[1]))
+            low[0] = 1
+        else:
+            low = _above(1, lower - centre)
+            high = low if upper is lower else _above(1, upper - centre)
         variance = None if sd is None or not sd.any() else _above(0, sd**2)
         return cls(outcomes, direction, low, high, _above(0, centre), variance, log_total)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mce.program import Program
-from mce.program.arrays import Array, dot, largest, plain
+from mce.program.arrays import Array, dot, plain
 from mce.program.divergences import Divergence
 from mce.program.outcomes import Block, Outcomes, added
 from mce.proof.pass_rule import STRICT, Limit, judge
@@ -36,11 +36,11 @@ class Audit:
         return float(np.nan_to_num(np.maximum(self.residual, self.gap).max(), nan=np.inf))
 
 
-@np.errstate(all="ignore")
 def audit(program: Program, theta: Array, limit: Limit = STRICT) -> Audit:
     """Judge the masses in the program's blocks, or those that θ gives if they hold none.
 
     θ supplies the lower bound on the divergence, so the proof stands wherever θ came from.
+    Callers silence NumPy's float warnings.
     """
     bound = program.binding_bound(theta)
     share = _SHARE if program.size > _WHOLE else 1
@@ -63,10 +63,10 @@ def audit(program: Program, theta: Array, limit: Limit = STRICT) -> Audit:
     if program.variance is not None:
         objective = divergence + dot(theta, program.variance * theta) / 2
         gap += np.where(program.variance > 0, violation**2 / program.variance, 0).sum(axis=0) / 2
-    while (
-        share > 1
-        and (worst := largest((violation / (spread + 1e-320)).reshape(-1, 1))) > limit.value
-    ):
+    while share > 1:
+        ratios = violation / (spread + 1e-320)
+        if not (worst := ratios.item(ratios.argmax())) > limit.value:
+            break
         share = max(int(share * limit.value / worst / 1.5), 1)
         spread[1:] = outcomes.summed(_spread, bound, share)[0][1:]
     targets = program.centre + bound

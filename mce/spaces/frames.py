@@ -22,7 +22,7 @@ def is_from_frame_library(obj: object) -> bool:
 
 def is_from_dask(obj: object) -> bool:
     """Whether an object is a Dask collection, judged without importing Dask."""
-    return hasattr(type(obj), "__dask_graph__")
+    return "dask" in sys.modules and hasattr(type(obj), "__dask_graph__")
 
 
 def is_pandas(obj: object, kind: str) -> bool:

@@ -30,7 +30,7 @@ _FAR_TAIL = 1e-5
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view through which the array cannot be changed."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -96,7 +96,7 @@ class Space(BaseSpace):
             values = self._discrete(name).values
             numbers = _holds_numbers(values)
             column = self._along_axis(name, column_numbers(values)) if numbers else self.codes(name)
-            column.flags.writeable = False
+            column.setflags(write=False)
             self._columns[name] = column
         return self._columns[name]
 

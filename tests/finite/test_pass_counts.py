@@ -70,6 +70,7 @@ def program_of(data, targets, direction):
 
 
 @pytest.mark.parametrize("direction", [FORWARD, REVERSE, Capped(FORWARD, 0.5, 2)])
+@np.errstate(all="ignore")
 def test_an_infeasible_run_ends_early(passes, direction):
     data = np.random.default_rng(0).uniform(size=(500, 8))
     result = newton.solve(program_of(data, np.r_[1.1, np.full(7, 0.5)], direction))
@@ -77,6 +78,7 @@ def test_an_infeasible_run_ends_early(passes, direction):
 
 
 @pytest.mark.parametrize("alpha", [0.5, 0, -0.01, -2])
+@np.errstate(all="ignore")
 def test_a_start_past_the_pole_is_pulled_back_and_never_certified(alpha):
     data = np.random.default_rng(0).normal(size=(2000, 2))
     program = program_of(data, np.array([0.1, 0.0]), divergence_named(mce.Power(alpha)))

@@ -176,7 +176,7 @@ def to_array(values: Iterable[Any], owner: str, limit: int | None = None) -> np.
         array = _from_items(list(values))
     if array.ndim != 1:
         raise InputError(f"{owner} needs a flat list of values, not an array of {array.shape}.")
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

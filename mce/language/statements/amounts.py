@@ -115,4 +115,7 @@ def is_finite(amount: Amount) -> bool:
     """Whether an amount is finite, as far as is known without its parameters."""
     if isinstance(amount, float):
         return math.isfinite(amount)
-    return isinstance(amount, Expression) or np.count_nonzero(np.isfinite(amount)) == amount.size
+    if isinstance(amount, Expression):
+        return True
+    finite = np.isfinite(amount)
+    return finite.item(finite.argmin())  # quicker than `all` on a short vector

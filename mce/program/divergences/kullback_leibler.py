@@ -10,7 +10,7 @@ from mce.program.divergences.base import TINY, Member, prior_sum, prior_total, t
 from mce.program.outcomes import Block
 
 # From this many outcomes, a uniform prior is quicker to add to the intercept than to each score.
-_MANY_OUTCOMES = 4_000
+_MANY_OUTCOMES = 1_000
 
 
 def _prior_log_sum(values: Array, block: Block) -> Array:
@@ -42,7 +42,10 @@ class Forward(Member):
         if block.log_prior.size > 1 or block.features.size < _MANY_OUTCOMES:
             return _exponentials(block.scores(theta), block)
         shifted = theta.copy()
-        shifted[0] += block.log_prior.item()
+        if theta.shape[1] == 1:
+            shifted[0, 0] = theta.item(0) + block.log_prior.item()
+        else:
+            shifted[0] += block.log_prior.item()
         scores = block.scores(shifted)
         return np.exp(scores, scores)
 

@@ -25,12 +25,12 @@ _SHARED_HESSIAN_ROWS, _SHARED_PASSES = 12, 50
 _BATCH_PRODUCTS = 4_000_000
 
 
-@np.errstate(all="ignore")
 def solve(program: Program, start: Array | None = None, wary: bool = False) -> Iterate:
     """Minimise the dual. Nothing here is trusted until the certificate has checked it.
 
     A `wary` run gives up at once if a thinned sample does not settle: the whole may well be
-    infeasible, which a few passes can prove and the loop would take dozens to suggest.
+    infeasible, which a few passes can prove and the loop would take dozens to suggest. Callers
+    silence NumPy's float warnings.
     """
     if program.batch > 1:
         return _solve_batch(program, start)
