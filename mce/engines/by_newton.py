@@ -19,11 +19,11 @@ from mce.proof.hull import QUICK_ROWS, quick_rows
 from mce.proof.rays import refutation
 from mce.solvers import newton
 from mce.solvers.newton import continuation, on_nodes
-from mce.solvers.newton.homotopy import near_optimum
+from mce.solvers.newton.homotopy import FEW_ROWS, near_optimum
 from mce.solvers.newton.nonunique_mass import Tie
 from mce.solvers.newton.on_nodes import Attempt
 from mce.solvers.newton.polishing import polished
-from mce.solvers.newton.proportional import margins_of
+from mce.solvers.newton.proportional import fit, margins_of
 from mce.solvers.newton.redundancy import DeferredRows
 from mce.solvers.newton.refinement import refine
 from mce.solvers.newton.rounds import Rounds
@@ -63,11 +63,22 @@ def _solve_reduced(
         return answer
     # The first run may have given up on its thinned sample alone.
     answer = solve_plainly(program, start, False) if len(forcing) or can_thin(program) else None
-    if answer is None and (near := near_optimum(program)) is not None:
+    if answer is None and (fitted := _fitted(program)) is not None:
+        start, report = fitted, audit(program, fitted)
+        answer = Answer(program.copy(), fitted, report, "newton") if report.passed[0] else None
+    elif answer is None and (near := near_optimum(program)) is not None:
         start, answer = near, solve_plainly(program, near, False)
     answer = answer or _solve_by_refinement(program.on_support(), start)
     answer.forcing = forcing
     return answer
+
+
+def _fitted(program: Program) -> Array | None:
+    """Multipliers by proportional fitting, which meets the rarest cell as soon as the commonest."""
+    if program.rows <= FEW_ROWS or (margins := margins_of(program, however_few=True)) is None:
+        return None
+    result = fit(program, margins, None)
+    return result.theta if result.settled[0] else None
 
 
 def _may_hide_zeros(answer: Answer) -> bool:

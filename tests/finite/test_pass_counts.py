@@ -112,7 +112,7 @@ def test_many_soft_targets_far_out_of_reach(passes, seed, bounded):
     assert passes.total() < 1500
 
 
-@pytest.mark.parametrize("seed", [1, 4])
+@pytest.mark.parametrize("seed", range(5))
 def test_raking_to_shares_of_many_decades(passes, seed):
     rng = np.random.default_rng(seed)
     columns = dict(zip("abcdef", rng.integers(30, size=(6, 500))))

@@ -15,7 +15,6 @@ from mce.limits import MAX_NEWTON_ROWS
 from mce.program import Program
 from mce.program.arrays import Array
 from mce.program.outcomes import Block
-from mce.solvers.newton import proportional
 from mce.solvers.newton.dual import Point, evaluate
 from mce.solvers.newton.loop import Persistence, iterate
 from mce.solvers.newton.redundancy import dependent_rows
@@ -28,7 +27,7 @@ _STEEP = 100.0
 # The prior's shares in hard targets. Rounding in the dual hides any that is smaller.
 _SHARES = 0.1 ** np.arange(1, 16)
 # Up to this many rows, refinement is as quick without those stages.
-_FEW_ROWS = 50
+FEW_ROWS = 50
 # The path has arrived once a stage changes no log mass by this much.
 _ARRIVED = 0.1
 # A stage needs only to come near its optimum: to this decrement, times the mass at stake.
@@ -43,13 +42,8 @@ def near_optimum(program: Program) -> Array | None:
     """Multipliers near a feasible program's optimum, or None if no path suits it."""
     if program.variance is not None and program.direction.pole is None:
         return _narrowing(_Path(program))
-    if not (_FEW_ROWS < program.rows <= MAX_NEWTON_ROWS and program.direction.rescales):
+    if not (FEW_ROWS < program.rows <= MAX_NEWTON_ROWS and program.direction.rescales):
         return None
-    if (margins := proportional.margins_of(program, however_few=True)) is not None:
-        # Sweeps meet the rarest cell as quickly as the commonest.
-        fitted = proportional.fit(program, margins, None)
-        if fitted.settled[0]:
-            return fitted.theta
     return _approaching(_Path(program))
 
 
