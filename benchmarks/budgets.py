@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 from scipy.optimize import linprog
 
 import mce
@@ -105,6 +106,13 @@ def bounding() -> Budget:
     return Budget(lambda: _means(data, targets).bounds("E(x5)"), "two HiGHS programs", whole)
 
 
+def quantiles(count: int = 199) -> Budget:
+    """Quantiles of a heavier tail than the normal prior's."""
+    x, levels = mce.Continuous("x"), np.arange(1, count + 1) / (count + 1)
+    problem = mce.Problem(x, [mce.Quantile(x, levels) == stats.t(6).ppf(levels)], stats.norm())
+    return Budget(problem.solve, "Newton alone", partial(problem.solve, method="newton"))
+
+
 def start_up(*options: str) -> Budget:
     def run(*words: str) -> Solver:
         return lambda: subprocess.run([sys.executable, *words], check=True, capture_output=True)
@@ -122,6 +130,7 @@ ALL: dict[str, Callable[[], Budget]] = {
     "diagnosing 1e5 rows, all 20 statements pull one way": lambda: diagnosis(20),
     "`check`, 1e5 rows, 20 statements": checking,
     "`bounds`, 1e5 rows, 5 statements": bounding,
+    "199 quantiles under a normal prior": quantiles,
     "`mce solve`, the die": start_up,
     "`mce solve --method newton`, the die": lambda: start_up("--method", "newton"),
 }
